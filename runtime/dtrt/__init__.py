@@ -1,0 +1,1 @@
+"""Score links in a changing graph, without PyTorch."""

@@ -1,0 +1,28 @@
+"""Errors that users can act on. Each message is one line: the place, the cause and the remedy."""
+
+
+class DtrtError(Exception):
+    """Root of every error that this project raises on purpose."""
+
+
+class InputError(DtrtError, ValueError):
+    """A file, a value or a setting cannot be used."""
+
+
+class FolderError(DtrtError):
+    """A model folder is missing, damaged, out of date or in the way."""
+
+
+class BackendError(DtrtError):
+    """A backend cannot run here, or its results are wrong."""
+
+
+class MissingExtraError(BackendError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, module: str, extra: str) -> None:
+        super().__init__(module, extra)
+
+    def __str__(self) -> str:
+        module, extra = self.args
+        return f"{module} is not installed. Add the '{extra}' extra: pip install '.[{extra}]' in a checkout."
