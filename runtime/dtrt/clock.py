@@ -1,0 +1,182 @@
+"""Users' times as exact integer ticks, and back."""
+
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtrt.arrays import Flags, Ints
+from dtrt.errors import InputError
+from dtrt.nodes import as_column
+
+NANO = 10**9
+TICK_LIMIT = 4_300_000_000_000_000_000  # Just under 2**61.9, so that no difference of ticks overflows.
+UNITS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": NANO, "m": 60 * NANO, "h": 3600 * NANO, "d": 86400 * NANO}
+# Dates written as one number, and their digits.
+COMPACT_FORMATS = {"%Y%m": 6, "%Y%m%d": 8, "%Y%m%d%H": 10, "%Y%m%d%H%M": 12, "%Y%m%d%H%M%S": 14}
+
+_SPANS = UNITS | {"w": 7 * UNITS["d"]}
+_SPAN_WORDS = {
+    **{"sec": "s", "second": "s", "min": "m", "minute": "m", "hr": "h", "hour": "h", "day": "d", "week": "w"},
+    **{"S": "s", "H": "h", "D": "d", "W": "w"},
+}
+
+# What became of a value.
+NUMBER, DATE, BAD, AMBIGUOUS, TOO_FAR, OTHER_UNIT = range(6)
+PROBLEMS = {
+    BAD: "is not a date or a number",
+    AMBIGUOUS: "could have the day or the month first (say which: --time-format day-first or month-first)",
+    TOO_FAR: "is outside the range of this model's times (if its unit differs, pass --time-unit)",
+    OTHER_UNIT: "is not in the unit of this model's times (see --time-unit)",
+}
+
+
+class Times(NamedTuple):
+    """Parsed values, each `whole + nano / 1e9`: seconds since 1970 for a DATE, as written for a NUMBER."""
+
+    whole: Ints
+    nano: Ints
+    kind: Ints
+
+    @classmethod
+    def of(cls, whole: Ints, kind: int) -> "Times":
+        return cls(whole, np.zeros(len(whole), np.int32), np.full(len(whole), kind, np.int8))
+
+    def put(self, rows: Ints | Flags, other: "Times") -> None:
+        for mine, theirs in zip(self, other, strict=True):
+            mine[rows] = theirs
+
+
+@dataclass(frozen=True)
+class Clock:
+    """How one model counts time. The fields are stored in its folder."""
+
+    unit: str | None = "s"  # What a bare number counts: a key of UNITS, or None for plain steps.
+    resolution: int = NANO  # Ticks in a second, or in a step.
+    dated: bool = True  # Whether tick 0 is the start of 1970, UTC.
+    format: str | None = None  # "day-first", "month-first", "year-first" or a strptime pattern.
+    least: int = 0  # Numbers from 1e8 up to this are epoch times in a coarser unit, and are refused.
+
+    @property
+    def second(self) -> int | None:
+        """Ticks in a second, or None if times are plain numbers."""
+        return None if self.unit is None else self.resolution
+
+    def ticks(self, values: Any) -> Ints:
+        """Ticks (n,) of one time or a column of times."""
+        if not hasattr(values, "__arrow_c_stream__"):
+            values = as_column(values, "time")
+        times = _whole_numbers(values)
+        if times is None:
+            from dtrt.tables.times import parse_values
+
+            times = parse_values(values, self.format)
+        ticks, kind = self.convert(times)
+        if len(kind) and kind.max() >= BAD:
+            row = int(np.argmax(kind >= BAD))
+            value = str(as_column(values, "time")[row])
+            raise InputError(f"time[{row}]: {value!r:.60} {PROBLEMS[kind[row]]}.")
+        return ticks
+
+    def convert(self, times: Times) -> tuple[Ints, Ints]:
+        """Ticks, and each value's kind: a key of PROBLEMS where it has no tick."""
+        if self.format in COMPACT_FORMATS:
+            times = compact_dates(times, self.format)
+        seconds, nano = to_seconds(times, self.unit)
+        kind, reach = times.kind.copy(), TICK_LIMIT // self.resolution
+        kind[(kind < BAD) & ((seconds >= reach) | (seconds <= -reach))] = TOO_FAR
+        if not self.dated:
+            kind[kind == DATE] = OTHER_UNIT
+        if self.least:
+            kind[(kind == NUMBER) & (times.whole >= 10**8) & (times.whole < self.least)] = OTHER_UNIT
+        return seconds * self.resolution + nano // (NANO // self.resolution), kind
+
+    def duration(self, text: str) -> int:
+        """Ticks in a span such as "1d" or "1.5h", or in a bare number of the file's own unit."""
+        match = re.fullmatch(
+            r"\s*((?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:e[+-]?\d\d?)?)\s*([a-zA-Z]*)\s*", str(text)
+        )
+        word = match[2] if match else ""
+        suffix = _SPAN_WORDS.get(word.removesuffix("s"), word)
+        if not match or (suffix and suffix not in _SPANS):
+            raise InputError(f"{text!r} is not a span of time. Write it like 90s, 15m, 6h, 1d, 2w or 30d.")
+        if suffix and self.unit is None:
+            raise InputError(
+                f"{text!r} has a unit, but the times are plain numbers. Give a bare number, or pass --time-unit."
+            )
+        ticks = int(Fraction(match[1]) * _SPANS[suffix or self.unit or "s"] * self.resolution / NANO)
+        if not 0 < ticks < TICK_LIMIT:
+            raise InputError(f"{text!r} is too {'long' if ticks else 'short'} for a span of time.")
+        return ticks
+
+    def show(self, tick: int) -> str:
+        """A tick as a UTC date, or as a number in the file's unit. `ticks` reads either back."""
+        if not self.dated:
+            return _decimal(Fraction(int(tick) * NANO, self.resolution * UNITS[self.unit or "s"]), 9)
+        seconds, rest = divmod(int(tick), self.resolution)
+        text = str(np.datetime64(seconds, "s")).replace("T", " ")
+        return (
+            text + _decimal(Fraction(rest, self.resolution), 9)[1:]
+            if rest
+            else text.removesuffix(" 00:00:00")
+        )
+
+    def show_duration(self, ticks: int) -> str:
+        """A span in the largest unit that it fills, to two decimals."""
+        span = Fraction(int(ticks), self.resolution)
+        if self.unit is None or not span:
+            return _decimal(span, 9)
+        unit = max((unit for unit in UNITS if UNITS[unit] <= abs(span) * NANO), key=UNITS.__getitem__)
+        return _decimal(span * NANO / UNITS[unit], 2) + unit
+
+
+def to_seconds(times: Times, unit: str | None) -> tuple[Ints, Ints]:
+    """Whole seconds and nanoseconds, with each NUMBER counted in `unit`."""
+    size, whole, nano = UNITS[unit or "s"], times.whole, times.nano.astype(np.int64)
+    if size == NANO:
+        return whole, nano
+    if size > NANO:
+        factor = size // NANO
+        carry, rest = np.divmod(nano * factor, NANO)
+        seconds = np.clip(whole, -(2**63 // factor) + 2, 2**63 // factor - 2) * factor + carry
+    else:
+        seconds, part = np.divmod(whole, NANO // size)
+        rest = part * size + nano // (NANO // size)
+    is_date = times.kind == DATE
+    return np.where(is_date, whole, seconds), np.where(is_date, nano, rest)
+
+
+def compact_dates(times: Times, pattern: str) -> Times:
+    """Read each NUMBER as a date such as 20240131."""
+    digits = COMPACT_FORMATS[pattern]
+    fits = (times.whole >= 10 ** (digits - 1)) & (times.whole < 10**digits) & (times.nano == 0)
+    full = times.whole * fits * 10 ** (14 - digits) + (10**6 if digits == 6 else 0)
+    month, day, hour, minute, second = (full // 10**place % 100 for place in (8, 6, 4, 2, 0))
+    months = ((full // 10**10 - 1970) * 12 + month - 1).astype("M8[M]")
+    dates = months.astype("M8[D]") + (day - 1)
+    fits &= (month >= 1) & (month <= 12) & (dates.astype("M8[M]") == months)
+    fits &= (hour < 24) & (minute < 60) & (second < 60)
+    seconds = dates.view(np.int64) * 86400 + hour * 3600 + minute * 60 + second
+    number = times.kind == NUMBER
+    kind = np.where(number, np.where(fits, DATE, BAD), times.kind).astype(np.int8)
+    return Times(np.where(number, seconds, times.whole), times.nano, kind)
+
+
+def _whole_numbers(values: Any) -> Times | None:
+    """Whole numbers need no parsing, nor the import of Arrow."""
+    if isinstance(values, list) and set(map(type, values)) <= {int, float}:
+        values = np.array(values)
+    if not isinstance(values, np.ndarray):
+        return None
+    if values.dtype.kind == "i" or (
+        values.dtype.kind == "f" and (abs(values) < 2.0**53).all() and (values == np.floor(values)).all()
+    ):
+        return Times.of(values.astype(np.int64), NUMBER)
+    return None
+
+
+def _decimal(value: Fraction, places: int) -> str:
+    whole, rest = divmod(abs(round(value * 10**places)), 10**places)
+    return f"{'-' * (value < 0)}{whole}.{rest:0{places}}".rstrip("0").removesuffix(".")

@@ -1,0 +1,97 @@
+"""Turn parsed features into bounded numbers, with statistics that no order of rows can change."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from dtrt.arrays import Flags, Floats
+from dtrt.tables.features import Feature, Labels, Numbers, check_width, split_tags
+from dtrt.tables.schema import Encoder
+
+MAX_LABELS = 64
+_BOUND = 10.0
+_HUGE = 1e150  # Differences and sums of values this large still fit a float.
+
+
+def fit(feature: Feature, training: Flags) -> Encoder:
+    return _fit_numbers(feature, training) if isinstance(feature, Numbers) else _fit_labels(feature, training)
+
+
+def _finite(values: Floats) -> Floats:
+    """As float64, with NaN for infinities and no negative zero."""
+    values = values.astype(np.float64)
+    return np.where(np.isfinite(values), np.clip(values, -_HUGE, _HUGE) + 0.0, np.nan)
+
+
+def _fit_numbers(feature: Numbers, training: Flags) -> Encoder:
+    dimensions, centres, scales, gaps = [], [], [], np.zeros(int(training.sum()), bool)
+    for dimension, column in enumerate(feature.values.T):
+        values = _finite(column[training])
+        gaps |= np.isnan(values)
+        values = np.sort(values[~np.isnan(values)])
+        if len(values) and values[0] < values[-1]:  # A constant says nothing.
+            low, centre, high = np.quantile(values, [0.25, 0.5, 0.75])
+            dimensions.append(dimension)
+            centres.append(float(centre))
+            scales.append(max(float(high - low or abs(values - centre).max()), 1 / _HUGE))
+    flags_missing = bool(gaps.any() and not gaps.all())
+    return Encoder(
+        feature.name, "numbers", feature.values.shape[1], dimensions, centres, scales, flags_missing
+    )
+
+
+def _fit_labels(feature: Labels, training: Flags) -> Encoder:
+    counts = np.bincount(feature.codes[training], minlength=len(feature.cells)).tolist()
+    seen = [(cell, count) for cell, count in zip(feature.cells, counts, strict=True) if count and cell]
+    mark = _tag_mark({cell for cell, _ in seen})
+    totals = Counter[str]()
+    for cell, count in seen:
+        for label in split_tags(cell, mark):
+            totals[label] += count
+    # A label seen once is a name, and nothing can be learnt from it.
+    common = sorted(
+        (label for label in totals if totals[label] > 1), key=lambda label: (-totals[label], label)
+    )
+    return Encoder(feature.name, "tags" if mark else "category", labels=common[:MAX_LABELS], split_on=mark)
+
+
+def _tag_mark(cells: set[str]) -> str:
+    """What separates tags. Commas and semicolons also occur in names, where splitting shares nothing."""
+    if cells and all(cell.startswith("[") and cell.endswith("]") for cell in cells):
+        return ","
+    for mark in "|;,":
+        if any(mark in cell for cell in cells):
+            tags = set().union(*(split_tags(cell, mark) for cell in cells))
+            if mark == "|" or len(tags) < len(cells):
+                return mark
+    return ""
+
+
+def apply(encoders: Sequence[Encoder], features: Sequence[Feature], rows: int) -> Floats:
+    """The features (rows, width) as float32. A missing value is 0."""
+    width = sum(encoder.width for encoder in encoders)
+    check_width(width, "The feature columns")
+    encoded, start = np.zeros((rows, width), np.float32), 0
+    for encoder, feature in zip(encoders, features, strict=True):
+        out = encoded[:, start : start + encoder.width]
+        start += encoder.width
+        if encoder.width and isinstance(feature, Numbers):
+            step = 1 + (1 << 20) // encoder.size
+            for row in range(0, rows, step):
+                _encode_numbers(encoder, _finite(feature.values[row : row + step]), out[row : row + step])
+        elif encoder.width and isinstance(feature, Labels):
+            index = {label: i for i, label in enumerate(encoder.labels)}
+            by_cell = np.zeros((len(feature.cells), encoder.width), bool)
+            for at, cell in enumerate(feature.cells):
+                for label in split_tags(cell, encoder.split_on):
+                    by_cell[at, index.get(label, -1)] = True
+            out[:] = by_cell[feature.codes]
+    return encoded
+
+
+def _encode_numbers(encoder: Encoder, values: Floats, out: Floats) -> None:
+    scaled = np.arcsinh((values[:, encoder.dimensions] - encoder.centres) / encoder.scales)
+    out[:, : len(encoder.dimensions)] = np.nan_to_num(np.clip(scaled, -_BOUND, _BOUND))
+    if encoder.flags_missing:
+        out[:, -1] = np.isnan(values).any(axis=1)

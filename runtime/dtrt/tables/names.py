@@ -1,0 +1,101 @@
+"""The usual names of columns, and what a cell looks like."""
+
+import re
+from collections.abc import Sequence
+
+ROLES = ("src", "dst", "time")
+
+# Names that say which end they are, whatever they are paired with.
+_SOURCES = "src source from sender origin caller payer follower citing subject head author orig"
+_TARGETS = (
+    "dst dest destination target tgt to receiver recipient callee payee followee followed cited object tail"
+)
+# Names that mean an end only beside their partner.
+_PAIRS = "u:v u:i i:j u:w a:b node1:node2 nodea:nodeb id1:id2 user1:user2 usera:userb home:away start:end"
+_USERS = "user customer client visitor reviewer member buyer uid student"
+_ITEMS = "item movie product book song track artist video article page business merchant asin iid course game"
+_TIMES = "time timestamp ts t datetime unixtime epoch createdat created createdutc eventtime when"
+_COARSE_TIMES = "date day snapshot step timestep period week month year"
+_FILLERS = "id ids node name idx index key user account address"
+
+
+def words(name: str) -> list[str]:
+    """The words of "FromNodeId", "from_node_id" and the like."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def key(name: str) -> str:
+    return "".join(words(name))
+
+
+def _having(names: Sequence[str], vocabulary: str, *, loose: bool = False) -> list[int]:
+    """Columns called by one of these words, with fillers such as "id", or (loose) with any other word."""
+    wanted, fillers = vocabulary.split(), "|".join(_FILLERS.split())
+    pattern = re.compile(f"({fillers})?({'|'.join(wanted)})({fillers})*")
+    return [
+        column
+        for column, name in enumerate(names)
+        if (bool(set(words(name)) & set(wanted)) if loose else pattern.fullmatch(key(name)))
+    ]
+
+
+def end_candidates(names: Sequence[str]) -> tuple[list[int], list[int]]:
+    """The columns that could be the source and the destination, from the surest names that give both."""
+    tiers = [
+        (_having(names, _SOURCES), _having(names, _TARGETS)),
+        (_having(names, _USERS), _having(names, _ITEMS)),
+        *(
+            (_having(names, pair.split(":")[0]), _having(names, pair.split(":")[1]))
+            for pair in _PAIRS.split()
+        ),
+        (_having(names, "hometeam"), _having(names, "awayteam")),
+        (_having(names, _SOURCES, loose=True), _having(names, _TARGETS, loose=True)),
+        (_having(names, f"{_SOURCES} {_USERS}"), _having(names, f"{_TARGETS} {_ITEMS}")),
+    ]
+    both = [tier for tier in tiers if all(tier) and tier[0] != tier[1]]
+    if both[:2] == tiers[:2]:  # "user,item,source,target" could be either graph.
+        return tiers[0][0] + tiers[1][0], tiers[0][1] + tiers[1][1]
+    return both[0] if both else tiers[-1]
+
+
+def time_candidates(names: Sequence[str]) -> list[int]:
+    keys = [re.sub(r"(?<=..)(ms|us|ns|utc)$", "", key(name)) for name in names]
+    exact = [i for i, name in enumerate(names) if {key(name), keys[i]} & set(_TIMES.split())]
+    dates = [i for i, text in enumerate(keys) if text == "date"]
+    coarse = [i for i, text in enumerate(keys) if text.removesuffix("id") in _COARSE_TIMES.split()]
+    return sorted(exact + dates) or coarse or _having(names, "timestamp datetime date ts", loose=True)
+
+
+def implies_bipartite(src: str, dst: str) -> bool:
+    return any(_having([user], _USERS) and _having([item], _ITEMS) for user, item in ((src, dst), (dst, src)))
+
+
+def is_weight(name: str) -> bool:
+    return bool(_having([name], "weight rating score amount value count label sign price w", loose=True))
+
+
+def names_columns(cells: Sequence[str]) -> bool:
+    """Whether a row holds the usual names of both ends."""
+    return all(end_candidates(cells))
+
+
+def is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?", cell))
+
+
+def is_date(cell: str) -> bool:
+    return bool(
+        re.match(r"\d{1,4}[-/. 年]\w+[-/. 月]+\d|\d{4}-\d\d$|[A-Za-z,. ]{3,20} \d\d?\w*,? .*\d{4}", cell)
+    )
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell is a number or a date, as a column's name hardly ever is."""
+    return is_number(cell) or is_date(cell)
+
+
+def same_kind(one: str, other: str) -> bool:
+    """Whether two columns name the same side of a bipartite graph, as "movie_id" and "item" do."""
+    return key(one) == key(other) != "" or any(
+        len(_having([one, other], side)) == 2 for side in (_USERS, _ITEMS)
+    )

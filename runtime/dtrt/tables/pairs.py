@@ -1,0 +1,101 @@
+"""Stream a file of pairs to be scored."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+
+from dtrt.arrays import Flags, Ints
+from dtrt.clock import COMPACT_FORMATS, Clock
+from dtrt.errors import InputError
+from dtrt.nodes import Nodes
+from dtrt.tables import arrow, cells
+from dtrt.tables.arrow import Column
+from dtrt.tables.columns import pair_roles
+from dtrt.tables.headers import find_pairs_header
+from dtrt.tables.names import ROLES
+from dtrt.tables.options import DEFAULTS, ReadOptions, Source
+from dtrt.tables.schema import Schema
+from dtrt.tables.sources import open_table
+from dtrt.tables.table import HeaderFinder, Table
+from dtrt.tables.times import parse_times
+
+
+@dataclass(frozen=True)
+class PairChunk:
+    # The good rows.
+    src: Column
+    dst: Column
+    ticks: Ints | None
+    # Every row, as it was written.
+    names: list[str]
+    columns: list[Column]
+    good: Flags
+    stat: os.stat_result | None
+
+
+class Pairs:
+    """The chunks of a file, at least one, in order. `skipped` and `notes` are complete after the last."""
+
+    def __init__(self, table: Table, schema: Schema, options: ReadOptions) -> None:
+        self._table, self._options = table, options
+        batches = table.batches()
+        first = next(batches)
+        self._batches = chain([first], batches)
+        self._roles = pair_roles(table, first, options, schema)
+        self._clock = adjusted(schema.clock, options)
+        self.notes: list[str] = []
+
+    @property
+    def skipped(self) -> int:
+        return self._table.skipped
+
+    def __iter__(self) -> Iterator[PairChunk]:
+        table, roles = self._table, self._roles
+        by_role = dict(zip(roles, ROLES, strict=True))
+        names = [
+            name if table.headed else by_role.get(i, f"column_{i + 1}") for i, name in enumerate(table.names)
+        ]
+        for rows in self._batches:
+            for end in roles[:2]:
+                cells.check_ids(table, rows, end, rows.columns[end])
+            ticks = None
+            if roles.time is not None:
+                column = cells.time_cells(table, rows.columns[roles.time], self._options)
+                times, form = parse_times(column, self._clock.format)
+                self._clock = replace(self._clock, format=form)
+                ticks = cells.to_ticks(table, rows, roles.time, column, times, self._clock)[rows.good]
+            table.settle(rows)
+            src, dst = (arrow.keep(rows.columns[end], rows.good) for end in roles[:2])
+            yield PairChunk(src, dst, ticks, names, rows.columns, rows.good, table.stat)
+        self.notes = table.report()
+
+
+@contextmanager
+def read_pairs(
+    source: Source, schema: Schema, options: ReadOptions = DEFAULTS, *, nodes: Nodes | None = None
+) -> Iterator[Pairs]:
+    """Open a file of pairs. The model's `nodes` help to tell a header from a first pair."""
+    with open_table(source, options, header_finder(schema, options, nodes)) as table:
+        yield Pairs(table, schema, options)
+
+
+def header_finder(schema: Schema, options: ReadOptions, nodes: Nodes | None) -> HeaderFinder:
+    expected = [options.src, options.dst, options.time, *(schema.columns[at] for at in schema.positions)]
+    return partial(find_pairs_header, expected=expected, nodes=nodes)
+
+
+def adjusted(clock: Clock, options: ReadOptions) -> Clock:
+    """A model's clock, for a file that spells its times in another way."""
+    if options.time_unit not in (None, clock.unit or "steps"):
+        if clock.unit is None or options.time_unit == "steps":
+            counted = "plain numbers" if clock.unit is None else "real times"
+            raise InputError(
+                f"This model's times are {counted}, so --time-unit {options.time_unit} cannot apply."
+            )
+        clock = replace(clock, unit=options.time_unit)
+    if options.time_unit is not None:
+        clock = replace(clock, least=0, format=None if clock.format in COMPACT_FORMATS else clock.format)
+    return replace(clock, format=options.time_format or clock.format)

@@ -1,0 +1,134 @@
+"""One shape for every source: named columns, in batches, with rows that can be pointed at."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from dtrt.arrays import Flags, Ints
+from dtrt.errors import InputError
+from dtrt.tables import arrow
+from dtrt.tables.arrow import Column
+
+BATCH_ROWS = 65_536
+
+# Given a file's name and its first rows, the index of the header among them.
+HeaderFinder: TypeAlias = Callable[[str, list[list[str]]], int | None]
+
+
+def quoted(value: object) -> str:
+    """A user's value, short and safe inside a one-line message."""
+    text = str(value)
+    text = text if len(text) <= 60 else text[:57] + "..."
+    return '"' + "".join(char if char.isprintable() else repr(char)[1:-1] for char in text) + '"'
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@dataclass
+class Rows:
+    """Some rows of a table, and what is wrong with them."""
+
+    columns: list[Column]
+    numbers: Ints  # Each row's index in the source, for `Table.place`.
+    good: Flags
+    first_fault: tuple[int, str] | None = None
+
+    @classmethod
+    def of(cls, columns: list[Column], start: int, length: int) -> "Rows":
+        return cls(columns, np.arange(start, start + length), np.ones(length, bool))
+
+    def reject(self, bad: Flags, reason: Callable[[int], str]) -> None:
+        """Mark rows as bad. `reason` explains the one at a given position."""
+        bad = bad & self.good
+        if bad.any():
+            at = int(np.argmax(bad))
+            if self.first_fault is None or self.numbers[at] < self.first_fault[0]:
+                self.first_fault = (int(self.numbers[at]), reason(at))
+            self.good = self.good & ~bad
+
+    def only(self, rows: Flags) -> "Rows":
+        columns = [arrow.keep(column, rows) for column in self.columns]
+        return Rows(columns, self.numbers[rows], self.good[rows], self.first_fault)
+
+
+@dataclass
+class Table:
+    name: str
+    names: list[str]  # As written; all empty if there is no header.
+    scan: Callable[[], Iterable[Rows]]
+    locate: Callable[[int], str] = lambda row: f"row {row + 1}"
+    separator: str | None = None
+    comments: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    stat: os.stat_result | None = None
+    skip_bad_rows: bool = False
+    skipped: int = 0
+    _empty: int = 0
+    _first_skipped: tuple[int, str] | None = None
+
+    @property
+    def headed(self) -> bool:
+        return any(self.names)
+
+    def label(self, column: int) -> str:
+        name = self.names[column].strip()
+        return f"column {quoted(name) if name else column + 1}"
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, {self.locate(row)}"
+
+    def batches(self) -> Iterator[Rows]:
+        """The rows that hold anything. There is always one batch, if only an empty one."""
+        self._empty = 0
+        for rows in self.scan():
+            empty = np.ones(len(rows.good), bool)
+            for column in rows.columns:
+                empty &= arrow.is_blank(column)
+                if not empty.any():
+                    break
+            empty &= rows.good
+            self._empty += int(empty.sum())
+            yield rows.only(~empty) if empty.any() else rows
+
+    def settle(self, rows: Rows) -> None:
+        """Stop at the first bad row, or count them all if they are to be skipped."""
+        if rows.first_fault is None:
+            return
+        if not self.skip_bad_rows:
+            row, reason = rows.first_fault
+            raise InputError(f"{self.place(row)}: {reason}. Fix the row, or pass --skip-bad-rows.")
+        self.skipped += int((~rows.good).sum())
+        self._first_skipped = min(self._first_skipped or rows.first_fault, rows.first_fault)
+
+    def report(self) -> list[str]:
+        """Lines that account for every row that was not used."""
+        notes = list(self.notes)
+        if self._empty:
+            notes.append(f"{self.name}: passed over {count(self._empty, 'empty row')}")
+        if self._first_skipped:
+            row, reason = self._first_skipped
+            skipped = count(self.skipped, "bad row")
+            notes.append(f"{self.name}: skipped {skipped}; the first is {self.locate(row)}: {reason}")
+        return notes
+
+
+def gather(batches: list[Rows]) -> Rows:
+    """All batches as one, without copying their columns."""
+    columns = [pa.chunked_array(pieces) for pieces in zip(*(rows.columns for rows in batches), strict=True)]
+    numbers, good = (
+        np.concatenate([rows.numbers for rows in batches]),
+        np.concatenate([rows.good for rows in batches]),
+    )
+    return Rows(
+        columns, numbers, good, next((rows.first_fault for rows in batches if rows.first_fault), None)
+    )
+
+
+def shorten(items: list[str]) -> str:
+    return ", ".join(items[:20]) + (f" and {len(items) - 20:,} more" if len(items) > 20 else "")
