@@ -17,6 +17,7 @@ UNITS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": NANO, "m": 60 * NANO, "h": 3600
 # Dates written as one number, and their digits.
 COMPACT_FORMATS = {"%Y%m": 6, "%Y%m%d": 8, "%Y%m%d%H": 10, "%Y%m%d%H%M": 12, "%Y%m%d%H%M%S": 14}
 
+_YEAR_10000 = 253_402_300_800
 _SPANS = UNITS | {"w": 7 * UNITS["d"]}
 _SPAN_WORDS = {
     **{"sec": "s", "second": "s", "min": "m", "minute": "m", "hr": "h", "hour": "h", "day": "d", "week": "w"},
@@ -68,7 +69,7 @@ class Clock:
         """Ticks (n,) of one time or a column of times."""
         if not hasattr(values, "__arrow_c_stream__"):
             values = as_column(values, "time")
-        times = _whole_numbers(values)
+        times = None if is_pattern(self.format) else _whole_numbers(values)
         if times is None:
             from dtrt.tables.times import parse_values
 
@@ -86,6 +87,8 @@ class Clock:
             times = compact_dates(times, self.format)
         seconds, nano = to_seconds(times, self.unit)
         kind, reach = times.kind.copy(), TICK_LIMIT // self.resolution
+        if self.dated:
+            reach = min(reach, _YEAR_10000)
         kind[(kind < BAD) & ((seconds >= reach) | (seconds <= -reach))] = TOO_FAR
         if not self.dated:
             kind[kind == DATE] = OTHER_UNIT
@@ -104,7 +107,7 @@ class Clock:
             raise InputError(f"{text!r} is not a span of time. Write it like 90s, 15m, 6h, 1d, 2w or 30d.")
         if suffix and self.unit is None:
             raise InputError(
-                f"{text!r} has a unit, but the times are plain numbers. Give a bare number, or pass --time-unit."
+                f"{text!r} has a unit, but the times are plain numbers. Drop it, or pass --time-unit."
             )
         ticks = int(Fraction(match[1]) * _SPANS[suffix or self.unit or "s"] * self.resolution / NANO)
         if not 0 < ticks < TICK_LIMIT:
@@ -130,6 +133,11 @@ class Clock:
             return _decimal(span, 9)
         unit = max((unit for unit in UNITS if UNITS[unit] <= abs(span) * NANO), key=UNITS.__getitem__)
         return _decimal(span * NANO / UNITS[unit], 2) + unit
+
+
+def is_pattern(form: str | None) -> bool:
+    """Whether a format is for strptime, and so applies to numbers as text too."""
+    return form is not None and "%" in form and form not in COMPACT_FORMATS
 
 
 def to_seconds(times: Times, unit: str | None) -> tuple[Ints, Ints]:

@@ -103,7 +103,7 @@ class Nodes:
         return any(text in index for index in self._index)
 
     def indices(self, texts: Iterable[Any], side: int) -> Ints:
-        """Indices of ids that are already text, as sources (0) or destinations (1), with -1 for the unknown."""
+        """Indices of ids that are already text, as sources (0) or destinations (1); -1 if unknown."""
         return np.fromiter(map(self._index[side].get, texts, repeat(-1)), np.int64)
 
     def lookup(self, src: Any, dst: Any) -> Ints:

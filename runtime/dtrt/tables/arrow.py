@@ -29,10 +29,10 @@ def to_numpy(column: Column, dtype: Any) -> NDArray[Any]:
         for piece in pieces(pc.cast(column, pa.from_numpy_dtype(kind), safe=False))
         if len(piece)
     ]
-    values = np.concatenate([np.empty(0, kind), *parts])
+    values: NDArray[Any] = np.concatenate([np.empty(0, kind), *parts], dtype=dtype, casting="unsafe")
     if column.null_count:
         values[is_null(column)] = 0
-    return values.view(dtype)
+    return values
 
 
 def from_numpy(values: NDArray[Any], valid: Flags | None = None) -> Column:
@@ -66,7 +66,9 @@ def is_text(column: Column) -> bool:
 def is_blank(column: Column) -> Flags:
     """Which cells are null, NaN or only spaces."""
     if is_text(column):
-        return (to_numpy(pc.binary_length(column), np.int32) == 0) | to_numpy(pc.utf8_is_space(column), bool)
+        blank = to_numpy(pc.utf8_is_space(column), bool)
+        blank[to_numpy(pc.binary_length(column), np.int32) == 0] = True
+        return blank
     return to_numpy(column.is_null(nan_is_null=True), bool)
 
 

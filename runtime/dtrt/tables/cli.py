@@ -27,7 +27,7 @@ _GRAPH = [
     click.option(
         "--bipartite/--no-bipartite",
         default=None,
-        help="Sources and destinations are different kinds of node. Implied by headers such as user and item.",
+        help="The two ends are different kinds of node. Implied by headers such as user and item.",
     ),
     click.option("--undirected", is_flag=True, help="Edges have no direction."),
     click.option(

@@ -33,7 +33,8 @@ def find_column(table: Table, wanted: str | int, option: str) -> int:
             found = [i for i, name in enumerate(table.names) if spell(name) == spell(wanted) != ""]
             if len(found) > 1:
                 raise InputError(
-                    f"{table.name} has {len(found)} columns called {quoted(wanted)}. Pass {option} a position from 1."
+                    f"{table.name} has {len(found)} columns called {quoted(wanted)}. "
+                    f"Pass {option} a position from 1."
                 )
             if found:
                 return found[0]
@@ -52,11 +53,8 @@ def find_columns(table: Table, wanted: str | Sequence[str | int], option: str) -
     found: list[int] = []
     for part in wanted:
         span = None if part in table.names else re.fullmatch(r"(\d+)-(\d+)", str(part))
-        ends = (
-            [find_column(table, int(end), option) for end in span.groups()]
-            if span
-            else [find_column(table, part, option)]
-        )
+        bounds: list[str | int] = [int(span[1]), int(span[2])] if span else [part]
+        ends = [find_column(table, bound, option) for bound in bounds]
         found += range(min(ends), max(ends) + 1)
     return list(dict.fromkeys(found))
 
@@ -80,61 +78,59 @@ def log_roles(table: Table, sample: Rows, options: ReadOptions) -> Roles:
         _by_name(table, sample, found)
         if "time" not in found:
             _offer(found, "time", [i for i in _free(table, found) if _Look(sample, i).dated])
-        if (
-            "time" in found
-            and len(rest := [i for i in _free(table, found) if table.names[i].strip()]) + len(found) == 3
-        ):
+        rest = [i for i in _free(table, found) if table.names[i].strip()]
+        if "time" in found and len(rest) + len(found) == 3:
             _fill_ends(found, [i for i in rest if not names.is_weight(table.names[i])])
     else:
         if "time" not in found:
             _offer(found, "time", _unnamed_times(table, sample, found))
         if "time" in found:
             _fill_ends(found, _free(table, found))
-    return _roles(table, sample, found, ROLES if table.headed else ROLES[::-1])
+    return _roles(table, sample, found, ROLES if table.headed or "time" in found else ["time"])
 
 
 def pair_roles(table: Table, sample: Rows, options: ReadOptions, schema: Schema) -> Roles:
-    """The columns of a file laid out like the training file, or of bare pairs. `--time none` leaves the time out."""
+    """The columns of a file laid out like the training file, or of bare pairs."""
     timeless = options.time == "none" and "none" not in table.names
-    found = _given(table, options, ROLES[:2] if timeless else ROLES)
+    roles = ROLES[:2] if timeless else ROLES
+    found = _given(table, options, roles)
     _require_width(table, sample, 2)
-    width, trained = len(table.names), dict(zip(ROLES, schema.positions, strict=True))
+    trained = dict(zip(ROLES, schema.positions, strict=True))
     if table.headed:
-        for role, at in trained.items():
-            wanted = names.key(schema.columns[at])
+        for role in roles:
+            wanted = names.key(schema.columns[trained[role]])
             _offer(found, role, [i for i in _free(table, found) if names.key(table.names[i]) == wanted != ""])
-        _by_name(table, sample, found, ROLES[:2] if timeless else ROLES)
-        if not timeless:
+        _by_name(table, sample, found, roles)
+        if not timeless and "time" not in found:
             _offer(found, "time", [i for i in _free(table, found) if _Look(sample, i).dated])
         if len(rest := _free(table, found)) + len(found.keys() - {"time"}) == 2:
             _fill_ends(found, rest)
-    elif width == 2:
+        return _roles(table, sample, found, ROLES[:2])
+    if len(table.names) == 2:
         _fill_ends(found, _free(table, found))
-    elif width in (len(schema.columns), 3):
-        like_training = width == len(schema.columns)
-        if like_training and width == 3 and trained["time"] != 2 and len(sample.good):
-            # Bare pairs have their time last, and the training file did not.
-            last, usual = _Look(sample, 2), _Look(sample, trained["time"])
-            like_training = (
-                usual.dated >= last.dated and usual.epoch >= last.epoch and usual.numeric >= last.numeric
-            )
-        layout = trained if like_training else {"src": 0, "dst": 1, "time": 2}
-        for role, at in layout.items():
-            _offer(found, role, [at] if at in _free(table, found) else [])
-        look = _Look(sample, found.get("time", 2))
-        if (
-            options.time is None
-            and not timeless
-            and schema.clock.dated
-            and look.numeric
-            and look.size <= _WEIGHT_SIZE
-        ):
+        return _roles(table, sample, found, ROLES[:2])
+
+    for role, at in zip(roles, _unnamed_layout(sample, schema), strict=False):
+        _offer(found, role, [at] if at in _free(table, found) else [])
+    if options.time is None and "time" in found and schema.clock.dated:
+        look = _Look(sample, found["time"])
+        if look.numeric and look.size <= _WEIGHT_SIZE:
             raise InputError(
-                f"{table.name}: column {found.get('time', 2) + 1} holds small numbers, and this model's times are dates. "
-                "Pass --time none if it is a weight or a label, or --time with its position."
+                f"{table.name}: {table.label(found['time'])} holds small numbers, and this model's times "
+                "are dates. Pass --time none if it is a weight or a label, or --time with its position."
             )
-    roles = _roles(table, sample, found, ROLES[:2] if table.headed or timeless or width == 2 else ROLES)
-    return roles._replace(time=None) if timeless else roles
+    return _roles(table, sample, found, roles)
+
+
+def _unnamed_layout(sample: Rows, schema: Schema) -> list[int]:
+    """Where the source, destination and time are in pairs with no header, if their width tells."""
+    width, time = len(sample.columns), schema.positions[2]
+    if width != len(schema.columns):
+        return [0, 1, 2] if width == 3 else []
+    # Bare pairs have their time last, even if the training file did not.
+    if width == 3 and time != 2 and _Look(sample, time).timelike < _Look(sample, 2).timelike:
+        return [0, 1, 2]
+    return schema.positions
 
 
 def _given(table: Table, options: ReadOptions, roles: Sequence[str] = ROLES) -> dict[str, int]:
@@ -176,7 +172,8 @@ def _by_name(table: Table, sample: Rows, found: dict[str, int], roles: Sequence[
         if len(free) > 1 and role not in found:
             rivals = " or ".join(table.label(i) for i in free)
             raise InputError(
-                f"{table.name}: the {_WORDS[role]} could be {rivals}. It has {listing(table, sample)}. Pass --{role}."
+                f"{table.name}: the {_WORDS[role]} could be {rivals}. "
+                f"It has {listing(table, sample)}. Pass --{role}."
             )
         _offer(found, role, free)
 
@@ -184,8 +181,9 @@ def _by_name(table: Table, sample: Rows, found: dict[str, int], roles: Sequence[
 def _roles(table: Table, sample: Rows, found: dict[str, int], required: Sequence[str]) -> Roles:
     if missing := [role for role in required if role not in found]:
         raise InputError(
-            f"{table.name}: cannot tell which column is the {_WORDS[missing[0]]}. It has {listing(table, sample)}. "
-            f"Pass {' and '.join(f'--{role}' for role in ROLES if role in missing)} with a name or a position from 1."
+            f"{table.name}: cannot tell which column is the {_WORDS[missing[0]]}. "
+            f"It has {listing(table, sample)}. "
+            f"Pass {' and '.join(f'--{role}' for role in missing)} with a name or a position from 1."
         )
     return Roles(found["src"], found["dst"], found.get("time"))
 
@@ -201,22 +199,27 @@ class _Look:
         if not self.numeric and arrow.is_text(cells):  # Decimal commas, and dates that need --time-format.
             texts = [text.strip() for text in arrow.as_text(cells[:200]).to_pylist()]
             self.numeric = 2 * sum(map(names.is_number, texts)) > len(texts)
-            self.dated |= 2 * sum(map(names.is_date, texts)) > len(texts) and not any(
-                "." in text for text in texts
-            )
+            self.dated |= 2 * sum(":" in text and names.is_date(text) for text in texts) > len(texts)
             cells = arrow.strings([text.replace(",", ".") for text in texts])
         times = parse_times(cells if self.numeric else cells[:0], None)[0]
         self.values = times.whole[times.kind == NUMBER]
         self.size = float(abs(self.values).max(initial=0))
         self.epoch = bool(len(self.values) and np.median(abs(self.values)) >= 10**8)
+        self.timelike = (self.dated, self.epoch, self.numeric)
         self.rising = bool((np.diff(self.values) >= 0).all() and len(self.values) and np.ptp(self.values))
 
 
 def _unnamed_times(table: Table, sample: Rows, found: dict[str, int]) -> list[int]:
-    """The columns that could be the time where there is no header. The ends come first, unless a date does."""
+    """The columns that could be the time, with no header. The ends come first, unless a date does."""
     free = _free(table, found)[:20]
     looks = {i: _Look(sample, i) for i in free}
     if dated := [i for i in free if looks[i].dated]:
+        after = arrow.as_text(sample.columns[min(dated[0] + 1, free[-1])][:1])
+        if arrow.matches(after, r"^\s*\d\d?:\d\d").any():
+            raise InputError(
+                f"{table.name}: the date in {table.label(dated[0])} has its time of day in the next column. "
+                f"Make them one cell, or pass --time {dated[0] + 1} to use the day alone."
+            )
         return dated
     if any(re.match(r"%\s*(sym|asym|bip)\b", line) for line in table.comments):
         return [3] if 3 in free else []  # KONECT's third column is always the weight.

@@ -17,6 +17,7 @@ from dtrt.tables.options import MAX_COLUMNS, MAX_LINE_BYTES, ReadOptions
 from dtrt.tables.table import BATCH_ROWS, HeaderFinder, Rows, Table, count, quoted
 
 _HEAD_ROWS = 200
+_SPARE = 2
 # A mark alone is no comment: "#python" can be an id.
 _COMMENT = re.compile(r"[#%]+(\s|$)|[#%]{2}|%(sym|asym|bip)\b|\s*$")
 # DuckDB drops everything after a quote that never closes, so a last row proves that it reached the end.
@@ -72,18 +73,14 @@ def open_delimited(
     if len(names) > MAX_COLUMNS:
         raise InputError(f"{name} has {len(names):,} columns, over the limit of {MAX_COLUMNS:,}.")
 
-    with copy.open("wb") as out:
-        out.writelines(map(dialect.tidy, chain(["\n".join(lines[top:]).encode()], blocks)))
-        out.write(f"\n{_END}\n".encode())
-    line_bytes = 1 + sum(map(len, lines)) // len(lines)
     body = _Body(name, copy, connection, dialect, top, len(names))
-    spare = len(names) + 64 if options.skip_bad_rows else 2
-    batch_rows = min(BATCH_ROWS, 1 + (16 << 20) // line_bytes)
-    return Table(name, names, lambda: body.scan(spare, batch_rows), body.locate, separator, comments, notes)
+    body.fill(chain(["\n".join(lines[top:]).encode()], blocks))
+    spare = len(names) + 64 if options.skip_bad_rows else _SPARE
+    return Table(name, names, lambda: body.scan(spare), body.locate, separator, comments, notes)
 
 
 def _find_separator(lines: list[str], scratch: Path, connection: duckdb.DuckDBPyConnection) -> str:
-    """Ask DuckDB's sniffer. It knows nothing of spaces, so those are what is left when it finds one column."""
+    """Ask DuckDB's sniffer. It does not try spaces, so they are the answer when it finds nothing."""
     lines = [line for line in re.sub(r'"[^"]*"', "x", "\n".join(lines)).split("\n") if line.strip()]
     later = lines[len(lines) // 2 :]
     if not any(set(line) & set(",;|\t") for line in later):
@@ -99,14 +96,17 @@ def _find_separator(lines: list[str], scratch: Path, connection: duckdb.DuckDBPy
             ).fetchall()
         except duckdb.Error:
             continue
-        if all(found in line for line in lines[start : start + 2]) and 2 * sum(
-            found in line for line in later
-        ) >= len(later):
-            mixed = found == "\t" and all(
-                " " in line.strip() and all(map(is_number, line.split())) for line in later
-            )
-            return " " if mixed else str(found)
+        usual = 2 * sum(found in line for line in later) >= len(later)
+        if usual and all(found in line for line in lines[start : start + 2]):
+            return " " if found == "\t" and _mixes_spaces_and_tabs(lines, later) else str(found)
     return " "
+
+
+def _mixes_spaces_and_tabs(lines: list[str], later: list[str]) -> bool:
+    """Whether spaces separate cells too, and are not part of ids such as "New York"."""
+    if all(" " in line.strip() and all(map(is_number, line.split())) for line in later):
+        return True
+    return len({len(line.split()) for line in lines}) == 1 and not all("\t" in line for line in lines)
 
 
 class _Dialect:
@@ -167,15 +167,28 @@ class _Body:
     ) -> None:
         self.name, self.path, self.connection, self.dialect = name, path, connection, dialect
         self.top, self.width = top, width
+        self.row_bytes = 1  # In the block with the longest rows.
 
-    def scan(self, spare: int, batch_rows: int) -> Iterator[Rows]:
+    def fill(self, blocks: Iterable[bytes]) -> None:
+        with self.path.open("wb") as out:
+            for block in map(self.dialect.tidy, blocks):
+                out.write(block)
+                self.row_bytes = max(self.row_bytes, len(block) // (block.count(b"\n") + 1))
+            out.write(f"\n{_END}\n".encode())
+
+    def scan(self, spare: int) -> Iterator[Rows]:
         """Read with spare columns, so that a row of the wrong width arrives in its place."""
         names = [f"c{i}" for i in range(self.width + spare)]
+        batch_rows = min(BATCH_ROWS, 1 + (16 << 20) // self.row_bytes)
+        # DuckDB keeps what it has read until it reaches its limit. It works on 2,048 rows at a time.
+        limit = (48 << 20) + 2048 * (4 * self.row_bytes + 128 * len(names))
+        self.connection.execute(f"SET memory_limit = '{limit} bytes'")
         sql = (
             f"SELECT {', '.join(names[: self.width])}, concat({', '.join(names[self.width :])}) "
-            "FROM read_csv($1, columns = $2, delim = $3, quote = $4, escape = $4, comment = '', nullstr = $5, "
-            "allow_quoted_nulls = false, auto_detect = false, header = false, new_line = '\\n', "
-            "null_padding = true, strict_mode = true, parallel = false, hive_partitioning = false, "
+            "FROM read_csv($1, columns = $2, delim = $3, quote = $4, escape = $4, comment = '', "
+            "nullstr = $5, allow_quoted_nulls = false, auto_detect = false, header = false, "
+            "new_line = '\\n', null_padding = true, strict_mode = true, parallel = false, "
+            "hive_partitioning = false, "
             f"max_line_size = {MAX_LINE_BYTES}, buffer_size = {2 * MAX_LINE_BYTES})"
         )
         values = [
@@ -231,7 +244,7 @@ class _Body:
                     fault = "a quote is not closed where its cell ends. Fix the row, or pass --no-quoting"
                 elif len(cells) > most:
                     fault = f"there are {len(cells)} cells where {self.width} are expected. Fix the row"
-                    fault += ", or pass --skip-bad-rows" if most == self.width + 2 else ""
+                    fault += ", or pass --skip-bad-rows" if most == self.width + _SPARE else ""
                 elif sum(len(cell.encode()) + 1 for cell in cells) > MAX_LINE_BYTES:
                     fault = f"the row is longer than the limit of {MAX_LINE_BYTES:,} bytes"
                 else:

@@ -9,7 +9,7 @@ from dtrt.arrays import Flags, Floats
 from dtrt.tables.features import Feature, Labels, Numbers, check_width, split_tags
 from dtrt.tables.schema import Encoder
 
-MAX_LABELS = 64
+MAX_LABELS = 32
 _BOUND = 10.0
 _HUGE = 1e150  # Differences and sums of values this large still fit a float.
 

@@ -90,11 +90,11 @@ def parse_feature(
         if 2 * (with_unit := arrow.matches(text, _WITH_UNIT)).sum() > present.sum():
             at = int(np.argmax(with_unit))
             raise InputError(
-                f"{table.place(int(rows.numbers[at]))}: {quoted(text[at])} in {label} is a number with a unit. "
-                "Remove the units, or name the column in --categories."
+                f"{table.place(int(rows.numbers[at]))}: {quoted(text[at])} in {label} is a number with "
+                "a unit. Remove the units, or name the column in --categories."
             )
     labels, codes = arrow.distinct(text)
-    return Labels(name, [*(unicodedata.normalize("NFC", cell) for cell in labels), ""], codes)
+    return Labels(name, [*(unicodedata.normalize("NFKC", cell).casefold() for cell in labels), ""], codes)
 
 
 def feature_name(table: Table, column: int) -> str:
@@ -163,7 +163,7 @@ def _decimal_mark(table: Table, rows: Rows, label: str, text: Column) -> str:
     """The mark under which more cells are numbers, unless the other reading is just as likely."""
     point, comma = (arrow.matches(text, _NUMBER[mark]) for mark in ".,")
     semicolons = table.separator == ";"
-    # "1,234" could be either. Away from semicolons, "3,4" could be a list; beside them, "1.234" could be whole.
+    # "1,234" could be whole and "3,4" a list. Between semicolons, it is "1.234" that could be whole.
     doubtful = comma & arrow.matches(text, r"\." if semicolons else ",")
     if point.sum() > comma.sum() or not doubtful.any():
         return "," if semicolons and comma.sum() >= point.sum() else "."

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from dtrt.errors import InputError
 from dtrt.nodes import Nodes
@@ -13,14 +13,16 @@ _TITLE_ROWS = 30
 
 def find_header(name: str, rows: list[list[str]], *, expected: Iterable[object] = ()) -> int | None:
     """The header of a log, which has a time in every other row. `expected` are names that it may hold."""
-    at = _named_row(rows, expected)
+    at = _named_row(rows, expected, lambda row: _is_full(row, rows) and any(map(is_value, row)))
+    if at is not None and _is_full(rows[at], rows) and len(_cells_below(rows, at) & {*rows[at]}) < 2:
+        return at
+    at = _first_full_row(rows)
     if at is None:
-        at = _first_full_row(rows)
-        if at is not None and _is_numbered(rows[at]) and _has_long_values(rows[at + 1 :]):
-            raise _doubt(name, rows[at])
-        if at is None or any(map(is_value, rows[at])):
-            return None
-    return at
+        return None
+    if _is_numbered(rows[at]) and _has_long_values(rows[at + 1 :]):
+        raise _doubt(name, rows[at])
+    below = _cells_below(rows, at)
+    return None if any(is_value(cell) or cell in below for cell in rows[at]) else at
 
 
 def find_pairs_header(
@@ -31,49 +33,49 @@ def find_pairs_header(
     def known(cell: str) -> bool:
         return nodes is not None and nodes.knows(cell)
 
-    at = _named_row(rows, expected)
-    named = at is not None
-    at = at if named else _first_full_row(rows)
+    def is_data(row: list[str]) -> bool:
+        return _is_full(row, rows) and (nodes is None or any(map(known, row)) or all(map(is_value, row)))
+
+    named = _named_row(rows, expected, is_data)
+    at = _first_full_row(rows) if named is None else named
     if at is None:
         return None
-    row, below = [cell for cell in rows[at] if cell], rows[at + 1 :]
-    if named:
-        if len(row) == 2 and all(map(known, row)):
+    row, below = [cell for cell in rows[at] if cell], _cells_below(rows, at)
+    shapes = set(map(_shape, [*below, *(nodes.ids[:: len(nodes) // 200 + 1] if nodes else ())]))
+    like_ids = [known(cell) or cell in below or cell != _shape(cell) in shapes for cell in row]
+    if named is not None:
+        # Ids such as "a,b" and "user1,user2" spell a header by accident.
+        if any(like_ids) and all(cell != _shape(cell) for cell in row) and not set(row) <= set(expected):
+            return None
+        if all(like_ids):
             raise _doubt(name, row)
-        # Ids as short as "a,b" spell a usual header by accident.
-        if len(row) > 2 or max(map(len, row)) > 1 or not any(map(known, row)):
-            return at
-    if len(row) > 2 and _is_numbered(rows[at]) and _has_long_values(below):
-        raise _doubt(name, row)
-    if any(map(is_value, row)) or any(map(known, row)):
-        return None
-    if any(map(is_value, below[0] if below else ())) and len(row) > 2:
         return at
-    cells = [cell for other in below for cell in other if cell]
-    shapes = {_shape(cell) for cell in (*cells, *(nodes.ids[:: len(nodes) // 200 + 1] if nodes else ()))}
-    if any(
-        cell in cells or re.search(r"\d.*\d|@", cell) or (_shape(cell) != cell and _shape(cell) in shapes)
-        for cell in row
-    ):
+    if len(row) > 2 and _is_numbered(row) and _has_long_values(rows[at + 1 :]):
+        raise _doubt(name, row)
+    if not below or any(map(is_value, row)) or any(like_ids):
         return None
-    if not below:
+    if len(row) > 2 and any(map(is_value, rows[at + 1])):
+        return at
+    if any(re.search(r"\d.*\d|@", cell) for cell in row):
         return None
-    if all(re.search(r"\d", shape) for shape in shapes):
+    if all("0" in shape for shape in shapes):
         return at
     raise _doubt(name, row)
 
 
 def find_nodes_header(name: str, rows: list[list[str]], *, known: set[str]) -> int | None:
-    """The header of a file of node features: the last row before ids begin."""
+    """The header of a file of node features. Without one, ids come first."""
     at = _first_full_row(rows)
-    if at is None or sum(map(is_value, rows[at])) == len(rows[at]):
-        return None
-    if rows[at][0] in known and key(rows[at][0]) not in ("id", "node", "nodeid"):
-        return None
-    return None if is_value(rows[at][0]) else at
+    if at is None or key(rows[at][0]) in ("", "id", "node", "nodeid"):
+        return at
+    values = [cell for cell in rows[at] if is_value(cell)]
+    numbered = len(values) > 1 and _is_numbered(values) and not is_value(rows[at][0])
+    return None if rows[at][0] in known or (values and not numbered) else at
 
 
-def _named_row(rows: list[list[str]], expected: Iterable[object]) -> int | None:
+def _named_row(
+    rows: list[list[str]], expected: Iterable[object], is_data: Callable[[list[str]], bool]
+) -> int | None:
     """The first row that names columns, if no data comes before it."""
     wanted = {key(name) for name in expected if isinstance(name, str) and not name.isdecimal()} - {""}
     for at, row in enumerate(rows[:_TITLE_ROWS]):
@@ -81,12 +83,17 @@ def _named_row(rows: list[list[str]], expected: Iterable[object]) -> int | None:
         named = names_columns(row) or (wanted and len(wanted & set(map(key, row))) >= min(2, len(wanted)))
         # Numbered feature columns aside, a row with a number or a date in it is data.
         if named and (
-            not values or (len(values) > 1 and _is_numbered(values) and len(row) - len(values) > 2)
+            not values or (len(row) - len(values) > 2 and len(values) > 1 and _is_numbered(values))
         ):
             return at
-        if _is_full(row, rows) and (values or _width(rows) == 2):
+        if is_data(row):
             return None
     return None
+
+
+def _cells_below(rows: list[list[str]], at: int) -> set[str]:
+    """What the later rows hold, apart from repeats of this one, as when files are joined."""
+    return {cell for row in rows[at + 1 :] if row != rows[at] for cell in row if cell}
 
 
 def _first_full_row(rows: list[list[str]]) -> int | None:
@@ -115,7 +122,8 @@ def _has_long_values(rows: list[list[str]]) -> bool:
 
 
 def _shape(cell: str) -> str:
-    return re.sub(r"\d+", "0", cell)
+    """What ids such as "user1" and "user22", or "a" and "b", have in common."""
+    return "a?" if len(cell) == 1 and cell.isalpha() else re.sub(r"\d+", "<0>", cell)
 
 
 def _doubt(name: str, row: list[str]) -> InputError:

@@ -59,7 +59,7 @@ class Log:
         return self.layout.undirected
 
     def encode(self, training: Flags) -> tuple[Schema, Floats, Floats]:
-        """The schema, edge features (edges, width) and node features (nodes, width), fitted on `training` edges."""
+        """The schema and the features, (edges, width) and (nodes, width), fitted on `training` edges."""
         trained_nodes = np.zeros(len(self.nodes), bool)
         if self.node_columns:
             trained_nodes[self.ends[training]] = True
@@ -146,12 +146,19 @@ def _read_times(
     times.kind[~rows.good] = BAD
     suffix = (names.words(table.names[column]) or [""])[-1]
     unit = options.time_unit or (suffix if suffix in ("ms", "us", "ns") else None)
-    clock = fit_clock(times, unit, form, f"{table.name}: the time in {label}")
+    clock = fit_clock(
+        times, unit, form, lambda at: f"{table.place(int(rows.numbers[at]))}: {quoted(given[at])} in {label}"
+    )
     ticks = cells.to_ticks(table, rows, column, given, times, clock)
     if dates >= numbers or clock.format:
         note = f"dates{f' ({clock.format})' if clock.format else ''}, in UTC unless they have an offset"
     elif clock.unit is None:
-        note = "plain numbers"
+        serial = (
+            len(ticks)
+            and 30_000 < np.median(times.whole) < 55_000
+            and times.whole[rows.good].min(initial=10**5) > 20_000
+        )
+        note = "plain numbers" + (", though they could be a spreadsheet's days" if serial else "")
     else:
         note = f"{_UNIT_WORDS[clock.unit]} {'since 1970' if clock.dated else 'from 0'}"
     guessed = numbers > dates and not clock.dated and unit is None

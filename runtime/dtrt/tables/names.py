@@ -2,23 +2,31 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 ROLES = ("src", "dst", "time")
 
 # Names that say which end they are, whatever they are paired with.
-_SOURCES = "src source from sender origin caller payer follower citing subject head author orig"
-_TARGETS = (
-    "dst dest destination target tgt to receiver recipient callee payee followee followed cited object tail"
-)
+_SOURCES = "src source from sender origin orig caller payer follower citing"
+_TARGETS = "dst dest destination target tgt to receiver recipient callee payee followee followed cited"
 # Names that mean an end only beside their partner.
-_PAIRS = "u:v u:i i:j u:w a:b node1:node2 nodea:nodeb id1:id2 user1:user2 usera:userb home:away start:end"
+_PAIRS = [
+    pair.split(":")
+    for pairs in (
+        "u:v u:i i:j node1:node2 nodea:nodeb id1:id2 user1:user2 usera:userb subject:object head:tail",
+        "hometeam:awayteam home:away startnode:endnode startid:endid startstation:endstation a:b",
+    )
+    for pair in pairs.split()
+]
 _USERS = "user customer client visitor reviewer member buyer uid student"
 _ITEMS = "item movie product book song track artist video article page business merchant asin iid course game"
 _TIMES = "time timestamp ts t datetime unixtime epoch createdat created createdutc eventtime when"
 _COARSE_TIMES = "date day snapshot step timestep period week month year"
+_WEIGHTS = "weight rating score amount value count label sign price w"
 _FILLERS = "id ids node name idx index key user account address"
 
 
+@lru_cache(maxsize=1 << 14)
 def words(name: str) -> list[str]:
     """The words of "FromNodeId", "from_node_id" and the like."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
@@ -41,15 +49,13 @@ def _having(names: Sequence[str], vocabulary: str, *, loose: bool = False) -> li
 
 def end_candidates(names: Sequence[str]) -> tuple[list[int], list[int]]:
     """The columns that could be the source and the destination, from the surest names that give both."""
+    measures = _having(names, f"{_TIMES} {_COARSE_TIMES} {_WEIGHTS}", loose=True)
+    ids = ["" if column in measures else name for column, name in enumerate(names)]  # Not "from_date".
     tiers = [
         (_having(names, _SOURCES), _having(names, _TARGETS)),
         (_having(names, _USERS), _having(names, _ITEMS)),
-        *(
-            (_having(names, pair.split(":")[0]), _having(names, pair.split(":")[1]))
-            for pair in _PAIRS.split()
-        ),
-        (_having(names, "hometeam"), _having(names, "awayteam")),
-        (_having(names, _SOURCES, loose=True), _having(names, _TARGETS, loose=True)),
+        *((_having(names, first), _having(names, second)) for first, second in _PAIRS),
+        (_having(ids, _SOURCES, loose=True), _having(ids, _TARGETS, loose=True)),
         (_having(names, f"{_SOURCES} {_USERS}"), _having(names, f"{_TARGETS} {_ITEMS}")),
     ]
     both = [tier for tier in tiers if all(tier) and tier[0] != tier[1]]
@@ -71,7 +77,7 @@ def implies_bipartite(src: str, dst: str) -> bool:
 
 
 def is_weight(name: str) -> bool:
-    return bool(_having([name], "weight rating score amount value count label sign price w", loose=True))
+    return bool(_having([name], _WEIGHTS, loose=True))
 
 
 def names_columns(cells: Sequence[str]) -> bool:

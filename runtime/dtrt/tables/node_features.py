@@ -97,7 +97,8 @@ def _id_column(table: Table, rows: Rows, options: ReadOptions, known: set[str], 
     if len(best) == 1 and max(hits):
         return best[0]
     raise InputError(
-        f"{table.name}: cannot tell which column holds the ids. It has {listing(table, rows)}. Pass --node-id."
+        f"{table.name}: cannot tell which column holds the ids. "
+        f"It has {listing(table, rows)}. Pass --node-id."
     )
 
 
@@ -135,7 +136,8 @@ def _read_matrix(source: Source, options: ReadOptions, sides: list[set[str]]) ->
     for text in ids:
         if not (text.isdecimal() and len(text) < 19 and int(text) < len(matrix)):
             raise InputError(
-                f"{name} has rows 0 to {len(matrix) - 1}, so none for node {quoted(text)}. Use a table with ids."
+                f"{name} has rows 0 to {len(matrix) - 1}, so none for node {quoted(text)}. "
+                "Use a table with ids."
             )
     feature = Numbers("array", matrix[[int(text) for text in ids]])
     return NodeTable(ids, chosen, [feature], [f"Node features from {name}: {matrix.shape[1]} numbers"])

@@ -34,9 +34,9 @@ _SUFFIXES = {
     ".ndjson": "jsonl",
     ".json": "jsonl",
 }
-# A sign or "@" starts a formula only with a call, a link or an operator after it.
-_FORMULA = r"(?s)^\s*(=.|[+-].*[(|!=+*/^&<>-].|@.*[(|!=])"
-_HARMLESS = r"^\s*([+-][\d.,]+[eE][+-]\d+|\+[\d ().\-/]{7,}|-[\d-]+ ?[\d:.]*|-[\w-]*[A-Za-z_]{2}[\w-]*)\s*$"
+_FORMULA = r"(?s)^\s*([=+-].|@.*[(|!=+*&])"
+# Numbers, telephone numbers and runs of signs.
+_HARMLESS = r"^\s*([+-][\d.,]+([eE][+-]?\d+|%)?|[+-](?i:inf|infinity)|\+[\d ().\-/]{7,}|[+=-]+)\s*$"
 
 
 class Writer:
@@ -171,7 +171,7 @@ def write_scores(out: Path | None, *, format: str | None = None, escape: bool = 
     name = out.name.lower() if out else ""
     form = format or _SUFFIXES.get(Path(name.removesuffix(".gz")).suffix, "csv")
     if form not in OUTPUT_FORMATS:
-        raise InputError(f"--format cannot be {form!r}. Choose from: {' '.join(OUTPUT_FORMATS)}")
+        raise InputError(f"The output format cannot be {form!r}. Choose from: {' '.join(OUTPUT_FORMATS)}")
     with ExitStack() as stack:
         file: Any = stack.enter_context(_opened(out) if out else _standard_output())
         if name.endswith(".gz"):

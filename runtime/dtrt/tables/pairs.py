@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
+import pyarrow.compute as pc
+
 from dtrt.arrays import Flags, Ints
 from dtrt.clock import COMPACT_FORMATS, Clock
 from dtrt.errors import InputError
@@ -15,11 +17,11 @@ from dtrt.tables import arrow, cells
 from dtrt.tables.arrow import Column
 from dtrt.tables.columns import pair_roles
 from dtrt.tables.headers import find_pairs_header
-from dtrt.tables.names import ROLES
+from dtrt.tables.names import ROLES, key
 from dtrt.tables.options import DEFAULTS, ReadOptions, Source
 from dtrt.tables.schema import Schema
 from dtrt.tables.sources import open_table
-from dtrt.tables.table import HeaderFinder, Table
+from dtrt.tables.table import Rows, Table
 from dtrt.tables.times import parse_times
 
 
@@ -45,7 +47,8 @@ class Pairs:
         first = next(batches)
         self._batches = chain([first], batches)
         self._roles = pair_roles(table, first, options, schema)
-        self._clock = adjusted(schema.clock, options)
+        self._clock = _adjusted(schema.clock, options)
+        self._trained_time = key(schema.columns[schema.positions[2]])
         self.notes: list[str] = []
 
     @property
@@ -61,6 +64,8 @@ class Pairs:
         for rows in self._batches:
             for end in roles[:2]:
                 cells.check_ids(table, rows, end, rows.columns[end])
+            if table.headed and table.separator:
+                rows.reject(self._repeats_header(rows), lambda _: "the header is repeated")
             ticks = None
             if roles.time is not None:
                 column = cells.time_cells(table, rows.columns[roles.time], self._options)
@@ -70,7 +75,26 @@ class Pairs:
             table.settle(rows)
             src, dst = (arrow.keep(rows.columns[end], rows.good) for end in roles[:2])
             yield PairChunk(src, dst, ticks, names, rows.columns, rows.good, table.stat)
-        self.notes = table.report()
+        self.notes = table.report() + self._time_notes()
+
+    def _time_notes(self) -> list[str]:
+        """Say what became of the time, unless the user or the training file's header settled it."""
+        table, time = self._table, self._roles.time
+        if self._options.time is not None or not table.headed or len(table.names) == 2:
+            return []
+        if time is None:
+            return [f"{table.name}: no column was taken for the time (see --time)"]
+        if key(table.names[time]) in (self._trained_time, "time", "timestamp"):
+            return []
+        return [f"{table.name}: {table.label(time)} was taken for the time (--time none leaves it out)"]
+
+    def _repeats_header(self, rows: Rows) -> Flags:
+        """Files that were joined leave headers among the pairs."""
+        src, dst = (
+            pc.equal(arrow.as_text(rows.columns[end]), arrow.literal(self._table.names[end]))
+            for end in self._roles[:2]
+        )
+        return arrow.to_numpy(pc.and_(src, dst), bool)
 
 
 @contextmanager
@@ -78,16 +102,12 @@ def read_pairs(
     source: Source, schema: Schema, options: ReadOptions = DEFAULTS, *, nodes: Nodes | None = None
 ) -> Iterator[Pairs]:
     """Open a file of pairs. The model's `nodes` help to tell a header from a first pair."""
-    with open_table(source, options, header_finder(schema, options, nodes)) as table:
+    expected = [options.src, options.dst, options.time, *(schema.columns[at] for at in schema.positions)]
+    with open_table(source, options, partial(find_pairs_header, expected=expected, nodes=nodes)) as table:
         yield Pairs(table, schema, options)
 
 
-def header_finder(schema: Schema, options: ReadOptions, nodes: Nodes | None) -> HeaderFinder:
-    expected = [options.src, options.dst, options.time, *(schema.columns[at] for at in schema.positions)]
-    return partial(find_pairs_header, expected=expected, nodes=nodes)
-
-
-def adjusted(clock: Clock, options: ReadOptions) -> Clock:
+def _adjusted(clock: Clock, options: ReadOptions) -> Clock:
     """A model's clock, for a file that spells its times in another way."""
     if options.time_unit not in (None, clock.unit or "steps"):
         if clock.unit is None or options.time_unit == "steps":

@@ -44,6 +44,16 @@ class Schema:
     edge_encoders: list[Encoder] = field(default_factory=list)
     node_encoders: list[Encoder] = field(default_factory=list)
 
+    def describe_features(self) -> list[str]:
+        """Lines for the user: how many features each column gave, which is 0 for constants and names."""
+        return [
+            f"Encoded {what} features: "
+            + ", ".join(f"{one.column} {one.width}" for one in encoders[:20])
+            + (", ..." if len(encoders) > 20 else "")
+            for what, encoders in (("edge", self.edge_encoders), ("node", self.node_encoders))
+            if encoders
+        ]
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 

@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, TextIO
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
@@ -28,6 +28,7 @@ from dtrt.tables.options import MAX_COLUMNS, MAX_LINE_BYTES, ReadOptions, Source
 from dtrt.tables.table import BATCH_ROWS, HeaderFinder, Rows, Table, quoted
 
 _BLOCK = 1 << 20
+_JSON_NAME = r"(?i)\.(json|jsonl|ndjson)(\.gz)?$"
 _OTHER_FORMATS = {b"PK\3\4": "a zip archive or a workbook", b"\xfd7zXZ": "xz", b"(\xb5/\xfd": "zstd"}
 
 
@@ -49,7 +50,9 @@ def _open_file(path: str, options: ReadOptions, find_header: HeaderFinder, stack
     try:
         raw: Any = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
         stat = os.fstat(raw.fileno()) if isinstance(raw, io.BufferedReader) else None
-        raw = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
+        if not hasattr(raw, "peek"):
+            raw = io.BufferedReader(raw)
+            stack.callback(raw.detach)
         if raw.peek(2).startswith(b"\x1f\x8b"):
             raw = stack.enter_context(gzip.GzipFile(fileobj=raw))
         start = raw.peek(8)
@@ -68,7 +71,7 @@ def _open_file(path: str, options: ReadOptions, find_header: HeaderFinder, stack
             first = text.read(_BLOCK).removeprefix("\ufeff")
             if not first.strip():
                 raise InputError(f"{name} is empty. Check the step that wrote it.")
-            looks_json = re.match(r'\s*(\{\s*"|\[\s*[{\]])', first)
+            looks_json = re.match(r'\s*(\{\s*"|\[\s*[{\]])', first) or re.search(_JSON_NAME, path)
             if options.input_format == "json" or (options.input_format is None and looks_json):
                 table = _open_json(name, _blocks(name, first, text, whole_lines=False), copy, connection)
             else:
@@ -84,7 +87,7 @@ def _open_file(path: str, options: ReadOptions, find_header: HeaderFinder, stack
     return table
 
 
-def _blocks(name: str, block: str, text: IO[str], *, whole_lines: bool) -> Iterator[bytes]:
+def _blocks(name: str, block: str, text: TextIO, *, whole_lines: bool) -> Iterator[bytes]:
     """The text as UTF-8 with LF line ends."""
     line = 1
     while block:
@@ -93,9 +96,10 @@ def _blocks(name: str, block: str, text: IO[str], *, whole_lines: bool) -> Itera
             data = (block + rest).encode()
         except UnicodeEncodeError as error:
             line += error.object.count("\n", 0, error.start)
+            byte = ord(error.object[error.start]) & 255
             raise InputError(
-                f"{name}, line {line}: byte 0x{ord(error.object[error.start]) & 255:x} is not {text.encoding} "  # type: ignore[attr-defined]
-                "text. Pass the file's --encoding, such as cp1252 or utf-16."
+                f"{name}, line {line}: byte 0x{byte:x} is not {text.encoding} text. "
+                "Pass the file's --encoding, such as cp1252 or utf-16."
             ) from None
         if len(rest) == MAX_LINE_BYTES:
             line += block.count("\n")
@@ -189,7 +193,8 @@ def _open_frame(frame: Any) -> Table:
             )
         except (TypeError, ValueError, pa.ArrowException):
             raise InputError(
-                f"A {type(frame).__name__} cannot be read as a table. Pass a path, or a pandas, Polars or Arrow table."
+                f"A {type(frame).__name__} cannot be read as a table. "
+                "Pass a path, or a pandas, Polars or Arrow table."
             ) from None
     empty = pa.record_batch([pa.nulls(0, field.type) for field in data.schema], names=data.column_names)
     batches = data.to_batches(BATCH_ROWS) or [empty]

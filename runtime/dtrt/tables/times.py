@@ -1,6 +1,7 @@
 """Parse columns of numbers and dates exactly, and choose the clock that fits a log."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from typing import Any
@@ -21,6 +22,7 @@ from dtrt.clock import (
     Clock,
     Times,
     compact_dates,
+    is_pattern,
     to_seconds,
 )
 from dtrt.errors import InputError
@@ -54,7 +56,7 @@ def parse_values(values: Any, form: str | None) -> Times:
         return Times(seconds.view(np.int64), nano, np.where(np.isnat(values), BAD, DATE))
     if isinstance(values, list) and set(map(type, values)) == {float}:
         values = np.array(values)
-    if isinstance(values, np.ndarray) and values.dtype.kind in "uf":
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
         values = arrow.from_numpy(values)
     elif isinstance(values, list | np.ndarray):
         if all(isinstance(value, date | np.datetime64) for value in values):
@@ -72,12 +74,10 @@ def parse_times(column: Column, form: str | None) -> tuple[Times, str | None]:
     if pa.types.is_floating(column.type):
         # The shortest text of a float32 drops digits of a whole number that it does hold.
         column = column.cast(pa.float64())
+    pattern = form if is_pattern(form) else None
     if not pa.types.is_signed_integer(column.type):
-        column = pc.utf8_trim_whitespace(arrow.as_text(column))
-    pattern = form if form not in (*DAY_ORDERS, *COMPACT_FORMATS) else None
-    if pattern is not None:
         column = arrow.as_text(column)
-    else:
+    if pattern is None:
         if (integers := arrow.try_cast(column, pa.int64())) is not None:
             times = Times.of(arrow.to_numpy(integers, np.int64), NUMBER)
             times.kind[arrow.is_null(integers)] = BAD
@@ -86,6 +86,7 @@ def parse_times(column: Column, form: str | None) -> tuple[Times, str | None]:
             if (stamps := arrow.try_cast(column, pa.timestamp("ns", zone))) is not None:
                 return _stamps(stamps), form
 
+    column = pc.utf8_trim_whitespace(arrow.as_text(column))
     times = Times.of(np.zeros(len(column), np.int64), BAD)
     if pattern is not None:
         times = _by_pattern(column, pattern)
@@ -201,26 +202,31 @@ def _minute(clock: str, tail: str) -> int:
     return 60 * (hour * 60 + minute + (offset if match[2] == "-" else -offset))
 
 
-def fit_clock(times: Times, unit: str | None, form: str | None, place: str) -> Clock:
-    """The clock for a log's times, which are all dates or all numbers, apart from bad ones."""
-    numbers = times.whole[times.kind == NUMBER]
-    if unit is None and form is None and len(numbers):
-        form = _compact_format(times, int(numbers.min()), int(numbers.max()))
+def fit_clock(times: Times, unit: str | None, form: str | None, place: Callable[[int], str]) -> Clock:
+    """The clock for times that are all dates or all numbers, apart from bad ones. `place` names a value."""
+    low, high = _span(times)
+    if unit is None and form is None and NUMBER in times.kind:
+        form = _compact_format(times, low, high)
     if form in COMPACT_FORMATS:
-        times, numbers = compact_dates(times, form), numbers[:0]
-    if not len(numbers):
+        times = compact_dates(times, form)
+        low, high = _span(times)
+    kind = NUMBER if NUMBER in times.kind else DATE
+    if kind == DATE:
         unit, dated, least = unit if unit in UNITS else "s", True, 0
     else:
-        low, high = int(numbers.min()), int(numbers.max())
-        unit = None if unit == "steps" else unit or _guess_unit(low, high, place)
+        unit = None if unit == "steps" else unit or _guess_unit(times, low, high, place)
         start = 10**8 * NANO // UNITS[unit or "s"]  # March 1973.
         dated = unit in ("s", "ms", "us", "ns") and (low >= start or low <= -start or high >= 3 * start)
         least = start if dated and low >= start else 0
-    seconds = to_seconds(times, unit)[0][times.kind < BAD]
-    # Leave room to ask about the future.
-    reach = max(-int(seconds.min(initial=0)), int(seconds.max(initial=0))) * 1.1
+    seconds, _ = to_seconds(Times.of(np.array([low, high]), kind), unit)
+    reach = max(-int(seconds[0]), int(seconds[1])) * 1.1  # Leave room to ask about the future.
     resolution = next((ticks for ticks in (NANO, 10**6, 10**3) if reach * ticks < TICK_LIMIT), 1)
     return Clock(unit, resolution, dated, form, least)
+
+
+def _span(times: Times) -> tuple[int, int]:
+    good = times.whole[times.kind < BAD]
+    return (int(good.min()), int(good.max())) if len(good) else (0, 0)
 
 
 def _compact_format(times: Times, low: int, high: int) -> str | None:
@@ -231,7 +237,7 @@ def _compact_format(times: Times, low: int, high: int) -> str | None:
     return None
 
 
-def _guess_unit(low: int, high: int, place: str) -> str | None:
+def _guess_unit(times: Times, low: int, high: int, place: Callable[[int], str]) -> str | None:
     """Epoch times from 1973 to 2286 have a size that gives their unit away."""
     size = max(-low, high)
     if size < 10**5:
@@ -242,7 +248,10 @@ def _guess_unit(low: int, high: int, place: str) -> str | None:
         start = 10**8 * NANO // UNITS[unit]
         if start <= size < 100 * start and not -start // 100 < low < start:
             return unit
+    usual = int(np.median(times.whole[times.kind == NUMBER]))
+    odd = low if abs(usual) ** 2 > abs(low * high) else high
     raise InputError(
-        f"{place} runs from {low} to {high}, which fits no one unit of epoch time. "
-        "Fix the rows if units are mixed, or pass --time-unit s, ms, us, ns or steps."
+        f"{place(int(np.argmax((times.whole == odd) & (times.kind == NUMBER))))} leaves the unit in doubt: "
+        f"times run from {low} to {high}. Fix the row if units are mixed, "
+        "or pass --time-unit s, ms, us, ns or steps."
     )
