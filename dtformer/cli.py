@@ -1,0 +1,75 @@
+"""The `dtformer` command."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import dtexport
+import dtformer
+from dtformer.settings import PRESETS, Settings, read_config
+from dtrt.commands import Commands, model_option, notice
+from dtrt.tables.cli import log_options
+
+
+@click.group(cls=Commands)
+@click.version_option(package_name="dtformer")
+def main() -> None:
+    """Train a link predictor on a log of edges, and export it for `dtrt`."""
+
+
+@main.command()
+@click.argument("edges")
+@model_option
+@click.option("--snapshot", metavar="WIDTH", help="Snapshot width, such as 1d or 6h. Default: a round one.")
+@click.option(
+    "--snapshots", type=int, metavar="N", help="Cut the log into this many equal snapshots instead."
+)
+@click.option(
+    "--history", type=click.Choice(["snapshot", "event"]), help="See earlier snapshots (default) or edges."
+)
+@click.option("--preset", type=click.Choice(list(PRESETS)), default="default", show_default=True)
+@click.option(
+    "--intersect", type=click.Choice(["sum", "mlp", "gru"]), help="How shared neighbours are encoded."
+)
+@click.option("--epochs", type=int, help="The most epochs to train for.")
+@click.option("--seed", type=int, help="The same seed gives the same model. Default: 0.")
+@click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+@click.option(
+    "--config", type=click.Path(path_type=Path), help="A TOML file of settings that change the preset's."
+)
+@click.option("--overwrite", is_flag=True, help="Replace the model in the folder, once the new one is ready.")
+@click.option("--progress/--no-progress", default=True, help="Show progress bars.")
+@log_options
+def train(edges: str, model: Path, config: Path | None, **options: Any) -> None:
+    """Train on EDGES (- for stdin): rows of a source, a destination and a time."""
+    changes = read_config(config) if config else {}
+    Settings.of(options["preset"], changes)  # A file may hold settings only, and not `overwrite`, say.
+    given = {name: value for name, value in options.items() if value is not None}
+    report = dtformer.train(edges, model, **changes | given)
+    notice(
+        f"Saved epoch {report.best_epoch} of {len(report.epochs)} in {model}. Next, run `dtformer export`."
+    )
+    click.echo(report)
+
+
+@main.command()
+@model_option
+@click.option("--trt", is_flag=True, help="Also build TensorRT engines.")
+@click.option("--fp16", is_flag=True, help="Also make half-precision graphs and, with --trt, engines.")
+def export(model: Path, trt: bool, fp16: bool) -> None:
+    """Add ONNX graphs to the model folder, after checking them against PyTorch."""
+    for file in dtexport.export(model, trt=trt, fp16=fp16):
+        click.echo(file)
+
+
+@main.command()
+@click.argument("out", type=click.Path(path_type=Path))
+@click.option("--edges", type=click.IntRange(min=1), default=20_000, show_default=True)
+@click.option("--nodes", type=click.IntRange(min=2), default=1_000, show_default=True)
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
+def generate(out: Path, edges: int, nodes: int, seed: int) -> None:
+    """Write a made-up log to a new CSV file OUT, with repeats, communities, hubs and new nodes."""
+    from dtformer.synthetic import generate_log, write_log
+
+    write_log(out, *generate_log(edges, nodes, seed))

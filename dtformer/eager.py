@@ -1,0 +1,55 @@
+"""Run the network in PyTorch behind the runtime's own batching."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from dtformer.negatives import Contest
+from dtformer.network import DTFormer
+from dtrt.arrays import Floats, Tensors
+from dtrt.batches import Output, run_pairs
+from dtrt.errors import InputError
+from dtrt.features import FeatureBuilder
+
+_CPU_BATCH_BYTES = 32 * 2**20
+_GPU_BATCH_BYTES = 2**30
+
+
+def pick_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if name != "cpu" and not (kind == "cuda" and (name == kind or index.isdecimal())):
+        raise InputError(f"There is no device {name!r}. Choose auto, cpu, cuda or cuda:N.")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise InputError(f"PyTorch {torch.__version__} finds no device {name} here. Use --device cpu.")
+    return torch.device(name)
+
+
+def to_torch(inputs: Tensors, device: torch.device | str = "cpu") -> dict[str, Tensor]:
+    return {name: torch.from_numpy(array).to(device) for name, array in inputs.items()}
+
+
+class EagerRunner:
+    def __init__(self, network: DTFormer) -> None:
+        self._network = network.eval()
+        self._device = next(network.parameters()).device
+        budget = _CPU_BATCH_BYTES if self._device.type == "cpu" else _GPU_BATCH_BYTES
+        self.batch_pairs = max(budget // network.pair_bytes, 1)
+
+    def run(self, inputs: Tensors, output: Output) -> Floats:
+        with torch.inference_mode():
+            result: Floats = self._network(to_torch(inputs, self._device))[output].cpu().numpy()
+        return result
+
+
+def contest_logits(
+    network: DTFormer,
+    features: FeatureBuilder,
+    contest: Contest,
+    advance: Callable[[int], object] = lambda pairs: None,
+) -> Floats:
+    """(edges, candidates)."""
+    logits = run_pairs(EagerRunner(network), features, *contest.pairs(), advance=advance)
+    return logits.reshape(contest.candidates.shape)

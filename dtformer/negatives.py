@@ -1,0 +1,83 @@
+"""Draw the destinations that a real edge is set against."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dtformer.dataset import Dataset
+from dtrt.arrays import Floats, Ints
+
+_RECENT_PARTNERS = 32
+_RECENT_EDGES = 2000
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Real edges, each against other destinations for its source."""
+
+    src: Ints
+    candidates: Ints
+    """(edges, 1 + negatives), with the real destination first."""
+    now: Ints
+    log_boost: Floats
+    """For each candidate, the log of how much likelier it was to be drawn than under a uniform draw."""
+
+    def __getitem__(self, edges: slice) -> "Contest":
+        return Contest(self.src[edges], self.candidates[edges], self.now[edges], self.log_boost[edges])
+
+    def pairs(self) -> tuple[Ints, Ints]:
+        """Every candidate as (pairs, 2) ends and (pairs,) moments."""
+        width = self.candidates.shape[1]
+        return np.stack([self.src.repeat(width), self.candidates.ravel()], axis=1), self.now.repeat(width)
+
+
+class Negatives:
+    """Uniform draws, mixed with a `hard` share from the source's recent partners and the graph's recent destinations.
+
+    Most uniform draws are too easy to teach anything. Subtracting `log_boost` from the logits undoes the mixture's
+    bias, so the network still learns the odds against a uniformly random destination.
+    """
+
+    def __init__(self, data: Dataset, split: range, count: int, hard: float = 0.0) -> None:
+        self._data, self._count, self._hard = data, count, hard
+        self._pool = data.destinations(split)
+
+    def draw(self, positions: Ints, rng: np.random.Generator, shift_grid: bool = False) -> Contest:
+        ends, now = self._data.queries(positions, rng, shift_grid)
+        src = ends[:, 0]
+        drawn = self._pool[rng.integers(len(self._pool), size=(len(src), self._count))]
+        candidates = np.concatenate([ends[:, 1:], drawn], axis=1)
+        boost = self._harden(src, candidates, now, rng) if self._hard else np.ones(candidates.shape)
+        return Contest(src, candidates, now, np.log(boost).astype(np.float32))
+
+    def _harden(self, src: Ints, candidates: Ints, now: Ints, rng: np.random.Generator) -> Floats:
+        """Replace some of the negatives in place, and give every candidate's boost."""
+        history, runs = self._data.features.history, self._data.features.history.by_node
+        src, cut = src[:, None], history.cut(now)[:, None]
+        stop = runs.stop(src, cut)
+        partner_count, edge_count = (
+            np.minimum(stop - runs.start(src), _RECENT_PARTNERS),
+            np.minimum(cut, _RECENT_EDGES),
+        )
+        partners = history.ends.take(runs.entries(stop - 1 - np.arange(_RECENT_PARTNERS)) ^ 1)
+        partners = np.where(np.arange(_RECENT_PARTNERS) < partner_count, partners, -1)
+        partner_share, edge_share = self._hard / 2 * (partner_count > 0), self._hard / 2 * (edge_count > 0)
+
+        negatives = candidates[:, 1:]
+        kind, place = rng.random((2, *negatives.shape))
+        sides = 2 if self._data.symmetric else 1
+        recent = (
+            2 * (cut - 1 - (place * edge_count).astype(np.int64)) + 1 - rng.integers(sides, size=place.shape)
+        )
+        np.copyto(negatives, history.ends.take(recent, mode="clip"), where=kind < partner_share + edge_share)
+        partner = np.take_along_axis(partners, (place * partner_count).astype(np.int64), axis=1)
+        np.copyto(negatives, partner, where=kind < partner_share)
+
+        as_partner = (candidates[:, :, None] == partners[:, None]).sum(axis=2) / np.maximum(partner_count, 1)
+        received = history.tallies[-2]
+        arrivals = received[runs.stop(candidates, cut)] - received[runs.stop(candidates, cut - edge_count)]
+        as_recent = arrivals / np.maximum(edge_count * sides, 1)
+        in_pool = self._pool.take(self._pool.searchsorted(candidates), mode="clip") == candidates
+        boost: Floats = (1 - partner_share - edge_share) * in_pool
+        boost += len(self._pool) * (partner_share * as_partner + edge_share * as_recent)
+        return boost

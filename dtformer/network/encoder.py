@@ -1,0 +1,101 @@
+"""One patch size's transformer, over both nodes' patches (the paper's sections 4.2 and 4.3)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from dtformer.network.ops import gather, patches
+from dtformer.settings import Settings
+
+_MASKED = -1e4  # Within float16's range, and still exactly 0 after a softmax.
+
+
+class ChannelProjection(nn.Module):
+    """Equations 2 and 3: a separate linear map for each channel's patch, side by side, as one product."""
+
+    scale: Tensor
+
+    def __init__(self, size: int, widths: list[int], channel_width: int) -> None:
+        super().__init__()
+        blocks = [torch.ones(width, channel_width) / max(size * width, 1) ** 0.5 for width in widths]
+        # The presence column belongs to no channel.
+        scale = F.pad(torch.block_diag(*blocks), (0, 0, 1, 0)).repeat(size, 1)  # type: ignore[no-untyped-call]
+        self.register_buffer("scale", (scale > 0).float(), persistent=False)
+        self.weight = nn.Parameter(torch.empty_like(scale).uniform_(-1, 1) * scale)
+        self.bias = nn.Parameter(torch.empty(scale.shape[1]).uniform_(-0.1, 0.1))
+
+    def forward(self, patched: Tensor) -> Tensor:
+        return patched @ (self.weight * self.scale) + self.bias
+
+
+class Block(nn.Module):
+    """A pre-norm transformer layer on (pairs, tokens, width)."""
+
+    def __init__(self, width: int, heads: int, hidden: int, dropout: float) -> None:
+        super().__init__()
+        self.heads = heads
+        self.attention_norm, self.feed_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        # A softmax cancels a bias on the keys, and the output's bias covers one on the values.
+        self.query, self.out = nn.Linear(width, width), nn.Linear(width, width)
+        self.key, self.value = nn.Linear(width, width, bias=False), nn.Linear(width, width, bias=False)
+        self.up, self.down = nn.Linear(width, hidden), nn.Linear(hidden, width)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, tokens: Tensor, mask: Tensor, pool: Tensor | None) -> Tensor:
+        """With (pairs, 2, tokens) weights in `pool`, gives each end's mean token instead of every token."""
+        tokens = tokens + self.dropout(self._attend(self.attention_norm(tokens), mask))
+        hidden = self.dropout(F.gelu(self.up(self.feed_norm(tokens))))
+        # A mean commutes with the last linear map, which then runs on two rows instead of on every token.
+        result: Tensor = (
+            tokens + self.dropout(self.down(hidden))
+            if pool is None
+            else pool @ tokens + self.down(pool @ hidden)
+        )
+        return result
+
+    def _attend(self, tokens: Tensor, mask: Tensor) -> Tensor:
+        query, key, value = (
+            layer(tokens).unflatten(2, (self.heads, -1)).transpose(1, 2)
+            for layer in (self.query, self.key, self.value)
+        )
+        weights = (query @ key.transpose(2, 3) * query.shape[3] ** -0.5 + mask).softmax(dim=3)
+        attended: Tensor = self.out((self.dropout(weights) @ value).transpose(1, 2).flatten(2))
+        return attended
+
+
+class Encoder(nn.Module):
+    """Gives `pooled_<size>` (pairs, 2, width): each end's mean over the patches that hold a node."""
+
+    sides: Tensor
+
+    def __init__(self, size: int, settings: Settings, widths: list[int]) -> None:
+        super().__init__()
+        network = settings.network
+        self.size = size
+        self.width = network.channel_width * len(settings.features.channels)
+        self.channels = ChannelProjection(size, widths, network.channel_width) if widths else None
+        self.intersect = None
+        if "intersect" in settings.features.channels:
+            self.intersect = nn.Linear(size * network.intersect_width, network.channel_width)
+        self.blocks = nn.ModuleList(
+            Block(self.width, network.heads, self.width * network.feed_forward, network.dropout)
+            for _ in range(network.layers)
+        )
+        self.register_buffer("sides", torch.eye(2).unsqueeze(2), persistent=False)
+
+    def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        pairs, patched = inputs["pairs"], patches(inputs["slots"], self.size)
+        parts = [gather(self.channels(patched), pairs)] if self.channels else []
+        if self.intersect:
+            parts.append(self.intersect(patches(inputs["intersect"], self.size)))
+        tokens = torch.cat(parts, dim=3).flatten(1, 2)
+
+        # A patch is real if its first slot is. Slot 0 is the node itself, so the divisor is never zero.
+        present = patched[:, :, 0]
+        mask = gather((1 - present) * _MASKED, pairs).flatten(1)[:, None, None]
+        pool = (gather(present / present.sum(dim=1, keepdim=True), pairs).unsqueeze(1) * self.sides).flatten(
+            2
+        )
+        for block in self.blocks:
+            tokens = block(tokens, mask, pool if block is self.blocks[-1] else None)
+        return {f"pooled_{self.size}": tokens}

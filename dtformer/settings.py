@@ -1,0 +1,149 @@
+"""Every setting, and the two presets. A preset is nothing but settings."""
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from dtrt.errors import InputError
+from dtrt.settings import FeatureSettings, Section
+
+
+@dataclass(frozen=True)
+class NetworkSettings(Section):
+    """See docs/settings.md. The defaults here are the paper's."""
+
+    patch_sizes: tuple[int, ...] = (2, 4, 8)
+    channel_width: int = 50
+    position_width: int = 100
+    occurrence_width: int = 50
+    intersect_width: int = 50
+    layers: int = 2
+    heads: int = 2
+    feed_forward: int = 4
+    dropout: float = 0.1
+    embedding_width: int = 172
+    head_widths: tuple[int, ...] = (172,)
+    head_product: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("channel_width", "position_width", "occurrence_width", "intersect_width")
+        self.require_positive("layers", "heads", "feed_forward", "embedding_width")
+        sizes = self.patch_sizes
+        self.require("patch_sizes", 0 < len(sizes) == len(set(sizes) - {0}), "distinct sizes above 0")
+        self.require("head_widths", 0 not in self.head_widths, "widths above 0")
+        self.require("position_width", self.position_width % 2 == 0, "even")
+        self.require("dropout", self.dropout < 1, "below 1")
+
+
+@dataclass(frozen=True)
+class TrainingSettings(Section):
+    """See docs/settings.md. The defaults here are the paper's."""
+
+    seed: int = 0
+    epochs: int = 100
+    patience: int = 20
+    epoch_edges: int = 0
+    batch_edges: int = 200
+    learning_rate: float = 1e-4
+    weight_decay: float = 0.0
+    averaging: float = 0.0
+    recent_bias: float = 0.0
+    shift_grid: bool = False
+    negatives: int = 1
+    hard_negatives: float = 0.0
+    ranking_loss: float = 0.0
+    validation_share: float = 0.1
+    test_share: float = 0.1
+    validation_edges: int = 4000
+    test_edges: int = 1000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("epochs", "patience", "batch_edges", "learning_rate", "negatives")
+        self.require_positive("validation_share", "test_share", "validation_edges", "test_edges")
+        self.require("averaging", self.averaging < 1, "below 1")
+        self.require("hard_negatives", self.hard_negatives < 1, "below 1")
+        self.require("test_share", self.validation_share + self.test_share < 1, "below 1 - validation_share")
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {},
+    "default": {
+        "window": 16,
+        "newest_first": True,
+        "direction": True,
+        "position": "log_gap",
+        "ages": (1, 4, 16),
+        "cumulative": True,
+        "summary_spans": (1 / 64, 1 / 8, 1, 2, 4, 16, 64),
+        "patch_sizes": (4, 8),
+        "channel_width": 8,
+        "position_width": 8,
+        "occurrence_width": 8,
+        "intersect_width": 4,
+        "layers": 1,
+        "heads": 1,
+        "feed_forward": 2,
+        "dropout": 0.0,
+        "embedding_width": 32,
+        "head_widths": (64, 32),
+        "head_product": True,
+        "epochs": 20,
+        "patience": 4,
+        "epoch_edges": 12800,
+        "batch_edges": 64,
+        "learning_rate": 3e-3,
+        "weight_decay": 0.01,
+        "averaging": 0.99,
+        "recent_bias": 1.0,
+        "shift_grid": True,
+        "negatives": 15,
+        "hard_negatives": 0.6,
+        "ranking_loss": 1.0,
+    },
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    features: FeatureSettings
+    network: NetworkSettings
+    training: TrainingSettings
+
+    def __post_init__(self) -> None:
+        width = self.network.channel_width * len(self.features.channels)
+        self.network.require(
+            "heads", width % self.network.heads == 0, f"a divisor of the encoders' width, {width}"
+        )
+        fitting = max(self.network.patch_sizes) <= self.features.window
+        self.network.require("patch_sizes", fitting, f"no larger than the window, {self.features.window}")
+
+    @classmethod
+    def of(cls, preset: str = "default", changes: Mapping[str, Any] | None = None) -> Self:
+        """A preset with some of its settings changed."""
+        if preset not in PRESETS:
+            raise InputError(f"There is no preset {preset!r}. Choose one of {', '.join(PRESETS)}.")
+        values = PRESETS[preset] | dict(changes or {})
+        settings = cls(
+            FeatureSettings.take(values), NetworkSettings.take(values), TrainingSettings.take(values)
+        )
+        known = settings.flat()
+        for name in values.keys() - known.keys():
+            close = difflib.get_close_matches(name, known, n=1)
+            hint = f"Did you mean {close[0]}?" if close else "docs/settings.md lists them."
+            raise InputError(f"There is no setting {name!r}. {hint}")
+        return settings
+
+    def flat(self) -> dict[str, Any]:
+        return asdict(self.features) | asdict(self.network) | asdict(self.training)
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"{path} is not a TOML file in UTF-8: {error}.") from error

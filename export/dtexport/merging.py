@@ -1,0 +1,25 @@
+"""Join the stages into one graph, so that ONNX Runtime runs them in one call and on one device."""
+
+from typing import get_args
+
+import onnx
+
+from dtrt.batches import Output
+
+
+def merge(stages: dict[str, onnx.ModelProto]) -> onnx.ModelProto:
+    merged = onnx.GraphProto(name="dtformer")
+    known: set[str] = set()
+    for name, model in stages.items():
+        # Stages meet at their inputs and outputs, so only those keep their names.
+        graph = onnx.compose.add_prefix_graph(model.graph, f"{name}/", rename_edges=True)
+        shared = {f"{name}/{value.name}": value.name for value in (*model.graph.input, *model.graph.output)}
+        for node in graph.node:
+            node.input[:] = [shared.get(tensor, tensor) for tensor in node.input]
+            node.output[:] = [shared.get(tensor, tensor) for tensor in node.output]
+        merged.node.extend(graph.node)
+        merged.initializer.extend(graph.initializer)
+        merged.input.extend(value for value in model.graph.input if value.name not in known)
+        merged.output.extend(value for value in model.graph.output if value.name in get_args(Output))
+        known.update(shared.values())
+    return onnx.helper.make_model(merged, opset_imports=model.opset_import, ir_version=model.ir_version)

@@ -1,0 +1,68 @@
+"""Compare the graphs with PyTorch, on real pairs and at shapes that were not traced."""
+
+from typing import Any, get_args
+
+import numpy as np
+
+from dtformer.eager import EagerRunner
+from dtformer.network import DTFormer
+from dtrt.arrays import Floats, Tensors
+from dtrt.backends.ort import Session
+from dtrt.batches import Output
+from dtrt.exported import MERGED, Precision, require_agreement
+from dtrt.features import FeatureBuilder
+
+Case = tuple[Tensors, Tensors]
+_CASE_BYTES = 256 * 2**20
+
+
+class _Chain:
+    """The separate graphs, run one after another as the engines will be."""
+
+    batch_pairs = 1
+
+    def __init__(self, graphs: list[bytes]) -> None:
+        self._sessions = [Session(graph) for graph in graphs]
+
+    def run(self, inputs: Tensors, output: Output) -> Floats:
+        for session in self._sessions:
+            inputs = inputs | session.run_for(inputs, session.outputs)
+        return inputs[output]
+
+
+def parity_cases(network: DTFormer, features: FeatureBuilder) -> list[Case]:
+    """Inputs with PyTorch's outputs. The first is small and mixed, and becomes the folder's reference."""
+    history, rng = features.history, np.random.default_rng(0)
+    edges, stranger = len(history.times), len(history.node_features)
+    most = max(_CASE_BYTES // network.pair_bytes, 3)
+
+    def real_pairs(count: int, among_first: int) -> Tensors:
+        positions = rng.integers(among_first, size=min(count, most))
+        ends = history.ends[positions].astype(np.int64)
+        # Real edges score near 1, where a sigmoid hides errors, so every other one gets another destination.
+        ends[1::2, 1] = history.ends[rng.integers(edges, size=len(ends) // 2), 1]
+        ends[2::7, 0] = stranger
+        return features.build(ends, features.moments(history.times[positions], len(ends)))
+
+    batches = [
+        real_pairs(24, edges),
+        real_pairs(1, edges),
+        real_pairs(257, edges),
+        real_pairs(9, edges // 10 + 1),  # Early, so windows are short.
+        features.build(history.ends[-2:].astype(np.int64), features.moments(None, 2)),
+        features.build(np.full((1, 2), stranger), features.moments(None, 1)),  # Every axis at 1.
+    ]
+    runner = EagerRunner(network)
+    return [
+        (inputs, {output: runner.run(inputs, output) for output in get_args(Output)}) for inputs in batches
+    ]
+
+
+def check_graphs(
+    graphs: dict[str, bytes], cases: list[Case], calibration: dict[str, Any], precision: Precision
+) -> float:
+    """The largest difference, over the chain and the merged graph. Raises if it is past the tolerance."""
+    runners = (_Chain([graph for name, graph in graphs.items() if name != MERGED]), Session(graphs[MERGED]))
+    return max(
+        require_agreement(runner, *case, calibration, precision) for runner in runners for case in cases
+    )

@@ -1,0 +1,116 @@
+"""Trace each stage of the network to an ONNX graph whose pair, view and slot axes are dynamic."""
+
+import copy
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import get_args
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+
+from dtformer.eager import to_torch
+from dtformer.network import DTFormer
+from dtrt.batches import Output
+from dtrt.exported import Precision
+from dtrt.features import FeatureBuilder
+
+_OPSET = 18  # Later ones bring a fused Attention that TensorRT does not build at every size.
+_AXES = {
+    "pairs": {0: "pairs"},
+    "pair_summary": {0: "pairs"},
+    "pooled": {0: "pairs"},
+    "intersect": {0: "pairs", 2: "slots"},
+    "node_summary": {0: "views"},
+}
+_SLOT_AXES = {0: "views", 1: "slots"}
+
+
+class _Stage(nn.Module):
+    """A stage with positional inputs. The host always sends and receives float32."""
+
+    def __init__(self, stage: nn.Module, names: list[str], dtype: torch.dtype) -> None:
+        super().__init__()
+        self.stage, self.names, self.dtype = stage, names, dtype
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        cast = (tensor.to(self.dtype) if tensor.is_floating_point() else tensor for tensor in tensors)
+        outputs = self.stage(dict(zip(self.names, cast, strict=True)))
+        return tuple(
+            tensor.float() if name in get_args(Output) else tensor for name, tensor in outputs.items()
+        )
+
+
+def trace(network: DTFormer, features: FeatureBuilder, precision: Precision) -> dict[str, onnx.ModelProto]:
+    dtype = torch.float16 if precision == "fp16" else torch.float32
+    network = copy.deepcopy(network).to(dtype)
+    # An axis traced at size 1 can freeze there, so there are several pairs and several patches of every size.
+    ends = len(features.history.node_features) + np.arange(10).reshape(5, 2)
+    tensors = to_torch(
+        features.build(ends, features.moments(None, len(ends)), padding=2 * features.settings.window + 2)
+    )
+    graphs = {}
+    for name, stage in network.stages().items():
+        outputs = stage(
+            {key: value.to(dtype) if value.is_floating_point() else value for key, value in tensors.items()}
+        )
+        with _quietly():
+            program = torch.onnx.export(
+                _Stage(stage, list(tensors), dtype).eval(),
+                tuple(tensors.values()),
+                input_names=list(tensors),
+                output_names=list(outputs),
+                dynamic_shapes=(
+                    tuple(dict.fromkeys(_axes(key), torch.export.Dim.DYNAMIC) for key in tensors),
+                ),
+                opset_version=_OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+        assert program is not None
+        graphs[name] = _tidy(program.model_proto)
+        tensors |= outputs
+    return graphs
+
+
+def input_shapes(model: onnx.ModelProto) -> dict[str, list[int | str]]:
+    return {
+        value.name: [axis.dim_param or axis.dim_value for axis in value.type.tensor_type.shape.dim]
+        for value in model.graph.input
+    }
+
+
+def _axes(tensor: str) -> dict[int, str]:
+    if tensor in get_args(Output):
+        return _AXES["pairs"]
+    return _AXES.get("pooled" if tensor.startswith("pooled_") else tensor, _SLOT_AXES)
+
+
+def _tidy(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Drop unused inputs and the tracer's notes, which hold local paths, and give the dynamic axes their names."""
+    graph = model.graph
+    used = {tensor for node in graph.node for tensor in node.input}
+    for value in [value for value in graph.input if value.name not in used]:
+        graph.input.remove(value)
+    del graph.value_info[:]
+    for item in (model, graph, *graph.node, *graph.initializer, *graph.input, *graph.output):
+        del item.metadata_props[:]  # type: ignore[attr-defined,unused-ignore]
+    for value in (*graph.input, *graph.output):
+        for index, axis in _axes(value.name).items():
+            value.type.tensor_type.shape.dim[index].dim_param = axis
+    return model
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The tracer's advice is for its own developers. Its result is checked afterwards."""
+    previous = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(previous)

@@ -1,0 +1,71 @@
+"""Choose where the network runs. A backend counts as working only once it reproduces the reference results."""
+
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dtrt.batches import Runner
+from dtrt.errors import BackendError, InputError
+from dtrt.exported import Exported
+
+ACCELERATORS = ("tensorrt", "cuda", "webgpu")
+"""Fastest first."""
+NAMES = ("auto", "cpu", *ACCELERATORS)
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    runner: Runner
+    passed_over: dict[str, str] = field(default_factory=dict)
+    """Why `auto` did not take each of the others that it tried."""
+
+
+def open_backend(exported: Exported, name: str, threads: int) -> Backend:
+    if name not in NAMES:
+        raise InputError(f"There is no backend {name!r}. Choose one of {', '.join(NAMES)}.")
+    return _fastest(exported, threads) if name == "auto" else Backend(name, _open(exported, name))
+
+
+def _open(exported: Exported, name: str) -> Runner:
+    # Imported here so that `import dtrt` loads no runtime and probes no device.
+    try:
+        if name == "tensorrt":
+            from dtrt.backends.trt import open_engines
+
+            return open_engines(exported)
+        from dtrt.backends.ort import open_session
+
+        return open_session(exported, name)
+    except BackendError as error:
+        raise BackendError(f"Backend {name} cannot run here: {str(error).rstrip('.')}.") from error
+
+
+def _fastest(exported: Exported, threads: int) -> Backend:
+    cpu = _open(exported, "cpu")
+    passed_over = {}
+    for name in ACCELERATORS:
+        try:
+            runner = _open(exported, name)
+        except BackendError as error:
+            passed_over[name] = str(error.__cause__)
+            continue
+        # An integrated or emulated GPU can lose to the CPU, so the best accelerator has to win a race.
+        if _rate(runner, exported) > _rate(cpu, exported) * threads:
+            return Backend(name, runner, passed_over)
+        passed_over[name] = "it works, but the CPU is faster"
+        break
+    return Backend("cpu", cpu, passed_over)
+
+
+def _rate(runner: Runner, exported: Exported) -> float:
+    """Pairs a second on a batch of repeated reference pairs."""
+    inputs, _ = exported.reference()
+    count = min(runner.batch_pairs, 4096)
+    for name in inputs.keys() & {"pairs", "pair_summary"}:
+        inputs[name] = np.resize(inputs[name], (count, *inputs[name].shape[1:]))
+    runner.run(inputs, "logits")  # The first run at a shape allocates and compiles.
+    began = time.perf_counter()
+    runner.run(inputs, "logits")
+    return count / (time.perf_counter() - began)

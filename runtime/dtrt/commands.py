@@ -1,0 +1,52 @@
+"""What the `dtrt` and `dtformer` commands share: the model option, notices, and one-line errors."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dtrt.errors import DtrtError
+
+model_option = click.option(
+    "--model", type=click.Path(path_type=Path), default="model", show_default=True, help="The model folder."
+)
+
+
+def notice(message: str) -> None:
+    click.echo(message, err=True)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notice(record.getMessage())
+
+
+_NOTICES = _Notices()
+
+
+class Commands(click.Group):
+    """Shows the library's log on stderr, and ends any failure that a user can act on with one line."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, context_settings={"help_option_names": ["-h", "--help"]}, **kwargs)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for package in ("dtrt", "dtformer", "dtexport"):
+            logging.getLogger(package).setLevel(logging.INFO)
+            logging.getLogger(package).addHandler(_NOTICES)
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # Click ends quietly, as `dtrt score | head` should.
+        except click.UsageError as error:
+            message, status = error.format_message(), error.exit_code
+        except DtrtError as error:
+            message, status = str(error), 1
+        except OSError as error:
+            message, status = f"{error.filename}: {error.strerror}." if error.filename else str(error), 1
+        except MemoryError:
+            message, status = "There is not enough memory for this input and these settings.", 1
+        notice("Error: " + " ".join(line.strip() for line in message.splitlines()))
+        sys.exit(status)

@@ -1,0 +1,68 @@
+"""From pairs and times to named arrays, in an order that makes batches cheap."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dtrt.arrays import Flags, Ints, Tensors
+from dtrt.features.summaries import Summaries
+from dtrt.features.views import Views, distinct
+from dtrt.features.windows import Windows
+from dtrt.grid import Grid
+from dtrt.history import History
+from dtrt.settings import FeatureSettings
+
+_TILE = 64
+
+
+@dataclass(frozen=True)
+class Plan:
+    order: Ints
+    """One row for each distinct query, with similar queries side by side."""
+    places: Ints
+    """Each row's place in that order."""
+
+
+class FeatureBuilder:
+    """Reads the history and never changes it, so threads may share one."""
+
+    def __init__(self, history: History, grid: Grid, settings: FeatureSettings) -> None:
+        self.history, self.grid, self.settings = history, grid, settings
+        self._windows = Windows(history, grid, settings)
+        self._summaries = Summaries(history, grid, settings) if settings.summary_spans else None
+
+    def moments(self, times: Ints | None, count: int) -> Ints:
+        """The moment before which each of `count` queries sees edges, and from which ages count back."""
+        if times is None:
+            return np.full(count, self.history.times[-1] + 1)
+        if self.settings.history == "snapshot":
+            times = self.grid.start(times)
+        # Nothing is visible up to the first edge, and stopping there keeps every gap within int64.
+        return np.broadcast_to(np.maximum(times, self.history.times[0]), count)
+
+    def build(self, ends: Ints, now: Ints, padding: int = 0) -> Tensors:
+        """The network's inputs for (pairs, 2) node indices at (pairs,) moments, with spare empty slots if asked."""
+        views = Views.of(self.history, ends, now)
+        inputs = {"pairs": views.pairs.astype(np.int32), **self._windows.build(views, padding)}
+        return inputs | self._summaries.build(views) if self._summaries else inputs
+
+    def cold(self, ends: Ints, now: Ints) -> Flags:
+        """(pairs, 2): which ends have no edge before the moment."""
+        runs = self.history.by_node
+        start = runs.start(ends)
+        cold: Flags = (start == runs.start(ends + 1)) | (
+            self.history.times[runs.entries(start) >> 1] >= now[:, None]
+        )
+        return cold
+
+    def plan(self, ends: Ints, now: Ints) -> Plan:
+        """Drop repeats, then group by window length (less padding) and by tiles of sources (more shared views)."""
+        views = Views.of(self.history, ends, now)
+        src, dst = views.pairs.T
+        lengths = (self._windows.lengths(views) - 1) // max(4, self.settings.window // 8)
+        count = len(views.node)
+        tile = np.maximum(lengths[src], lengths[dst]) * (count // _TILE + 1) + src // _TILE
+        keys, places = distinct((tile * count + dst) * _TILE + src % _TILE)
+        order = np.empty(len(keys), np.int64)
+        order[places] = np.arange(len(places))
+        return Plan(order, places)

@@ -1,0 +1,211 @@
+"""The model folder: files named by their content, and one manifest that says which of them count.
+
+Replacing the manifest is the only step that changes a model, so every write is all or nothing.
+"""
+
+import json
+import mmap
+import os
+import re
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from dtrt.errors import FolderError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+_LOCK = ".lock"
+_OWN_FILE = re.compile(
+    r"\w+\.(?P<hash>[0-9a-f]{16})\.(npy|json|safetensors|onnx|[\w.-]+\.engine)|\.\w{32}\.part"
+)
+
+Content = bytes | NDArray[Any]
+
+
+def digest(data: bytes | mmap.mmap) -> str:
+    """Finds damage and staleness at memory speed. It is no defence against forgery."""
+    return xxhash.xxh3_64_hexdigest(data)
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    manifest: dict[str, Any]
+    _whole: set[str] = field(default_factory=set, repr=False)
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> Self:
+        file = Path(path) / MANIFEST
+        if not file.is_file():
+            raise FolderError(
+                f"There is no model in {path}. Run `dtformer train`, or give its folder with --model."
+            )
+        try:
+            manifest = json.loads(file.read_bytes())
+            if manifest["format_version"] > FORMAT_VERSION:
+                raise FolderError(
+                    f"{file} has format {manifest['format_version']}, and this dtrt reads up to {FORMAT_VERSION}. "
+                    "Upgrade dtrt."
+                )
+            if manifest.pop("checksum") != _checksum(manifest):
+                raise _damaged(file)
+        except (ValueError, KeyError, TypeError) as error:
+            raise _damaged(file) from error
+        return cls(Path(path), manifest)
+
+    def hash(self, name: str) -> str:
+        return str(self.manifest["files"][name].split(".")[1])
+
+    def checked(self, name: str) -> Path:
+        """The path of a listed file, once its content is known to be what was saved."""
+        file: Path = self.path / self.manifest["files"][name]
+        if not file.is_file():
+            raise _damaged(file, "is missing")
+        if name not in self._whole and _file_digest(file) != self.hash(name):
+            raise _damaged(file)
+        self._whole.add(name)
+        return file
+
+    def check(self) -> None:
+        for name in self.manifest["files"]:
+            self.checked(name)
+
+    def read(self, name: str) -> bytes:
+        return self.checked(name).read_bytes()
+
+    def array(self, name: str) -> NDArray[Any]:
+        """Mapped from disk, read-only."""
+        return np.asarray(np.load(self.checked(name), mmap_mode="r", allow_pickle=False))
+
+    def extend(self, files: Mapping[str, Content], section: str, entries: Mapping[str, Any]) -> "Folder":
+        """Add files that were derived from these weights, and entries to one section of the manifest."""
+        with _writing(self.path):
+            latest = Folder.open(self.path)
+            if latest.hash("weights.safetensors") != self.hash("weights.safetensors"):
+                raise FolderError(f"{self.path} was retrained meanwhile. Run the command again.")
+            manifest = latest.manifest | {section: latest.manifest.get(section, {}) | dict(entries)}
+            return _publish(self.path, manifest, files)
+
+
+def check_destination(path: Path, *, overwrite: bool) -> None:
+    """Refuse a place where saving a new model would fail, or would harm something."""
+    nearest = next(place for place in (path, *path.absolute().parents) if os.path.lexists(place))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise FolderError(f"{nearest} is not a folder that can be written to. Choose another with --model.")
+    names = {file.name for file in path.iterdir()} - {_LOCK} if path.exists() else set()
+    own = {name for name in names if _OWN_FILE.fullmatch(name)}
+    if own and MANIFEST in names:
+        if not overwrite:
+            raise FolderError(
+                f"{path} already holds a model. Pass --overwrite, or choose another with --model."
+            )
+    elif any(not name.startswith(".") for name in names - own):
+        raise FolderError(
+            f"{path} holds other files and no model. Choose a new or empty folder with --model."
+        )
+
+
+def create(
+    path: Path, manifest: Mapping[str, Any], files: Mapping[str, Content], *, overwrite: bool
+) -> Folder:
+    check_destination(path, overwrite=overwrite)
+    path.mkdir(parents=True, exist_ok=True)
+    with _writing(path):
+        check_destination(path, overwrite=overwrite)  # Another writer may have finished first.
+        return _publish(path, {"format_version": FORMAT_VERSION, **manifest, "files": {}}, files)
+
+
+def write_file(target: Path, content: bytes) -> None:
+    with _draft(target.parent, content) as draft:
+        draft.replace(target)
+
+
+def _publish(path: Path, manifest: dict[str, Any], files: Mapping[str, Content]) -> Folder:
+    listed, added = dict(manifest["files"]), []
+    try:
+        for name, content in files.items():
+            with _draft(path, content) as draft:
+                listed[name] = name.replace(".", f".{_file_digest(draft)}.")
+                if not (path / listed[name]).exists():
+                    added.append(path / listed[name])
+                draft.replace(path / listed[name])
+        _sync(path)
+        manifest = json.loads(json.dumps(manifest | {"files": listed}, allow_nan=False))
+        write_file(
+            path / MANIFEST, json.dumps(manifest | {"checksum": _checksum(manifest)}, indent=1).encode()
+        )
+    except Exception:
+        # Not on an interrupt, which could arrive just after the manifest has begun to list these files.
+        for file in added:
+            file.unlink(missing_ok=True)
+        raise
+    _sync(path)
+
+    # An engine carries its graph's hash, so it lives exactly as long as that graph.
+    live = {name.split(".")[1] for name in listed.values()}
+    for file in path.iterdir():
+        if (match := _OWN_FILE.fullmatch(file.name)) and match["hash"] not in live:
+            with suppress(OSError):
+                file.unlink()
+    return Folder(path, manifest)
+
+
+@contextmanager
+def _draft(folder: Path, content: Content) -> Iterator[Path]:
+    draft = folder / f".{uuid.uuid4().hex}.part"
+    try:
+        with draft.open("xb") as stream:
+            if isinstance(content, bytes):
+                stream.write(content)
+            else:
+                np.save(stream, content, allow_pickle=False)
+            stream.flush()
+            os.fsync(stream.fileno())
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    from filelock import FileLock  # Only writers pay for the import.
+
+    try:
+        with FileLock(path / _LOCK):
+            yield
+    except OSError as error:
+        raise FolderError(f"Could not write to {path}: {error.strerror or error}.") from error
+
+
+def _sync(folder: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _file_digest(file: Path) -> str:
+    if not file.stat().st_size:
+        return digest(b"")
+    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+        return digest(mapped)
+
+
+def _checksum(manifest: Mapping[str, Any]) -> str:
+    return digest(json.dumps(manifest, sort_keys=True).encode())
+
+
+def _damaged(file: Path, fault: str = "is damaged or was changed") -> FolderError:
+    exported = file.suffix == ".onnx" or file.name.startswith("reference")
+    remedy = "Run `dtformer export` again" if exported else "Restore it from a copy, or train again"
+    return FolderError(f"{file} {fault}. {remedy}.")
