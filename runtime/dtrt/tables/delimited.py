@@ -31,6 +31,7 @@ def open_delimited(
     connection: duckdb.DuckDBPyConnection,
     options: ReadOptions,
     find_header: HeaderFinder,
+    likely_separator: str | None,
 ) -> Table:
     lines = next(blocks).decode().split("\n")
     separator, top = options.separator, 0
@@ -39,7 +40,11 @@ def open_delimited(
     while top < len(lines) and _COMMENT.match(lines[top]):
         top += 1
     comments = [line for line in lines[:top] if line.strip()]
-    separator = separator or _find_separator(lines[top : top + _HEAD_ROWS], copy, connection)
+    sample = lines[top : top + _HEAD_ROWS]
+    separator = separator or _find_separator(sample, copy, connection)
+    unsplit = options.separator is None and separator == " "
+    if unsplit and likely_separator and all(likely_separator in line for line in sample[:2] if line):
+        separator = likely_separator
     dialect = _Dialect(separator, options.quoting)
 
     head = [row for row in islice(dialect.records(lines[top:]), _HEAD_ROWS) if "".join(row[2]).strip()]

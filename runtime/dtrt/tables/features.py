@@ -204,6 +204,8 @@ def _lists(table: Table, rows: Rows, label: str, text: Column, good: Flags) -> F
             "(if they are tags, name the column in --categories)"
         ),
     )
-    values = np.full((len(text), size), np.nan)
-    values[lengths == size] = np.concatenate(parts)[np.repeat(lengths == size, lengths)].reshape(-1, size)
+    values, places = np.full((len(text), size), np.nan), np.flatnonzero(good)
+    for sizes in counts:
+        fits, here, places = sizes == size, places[: len(sizes)], places[len(sizes) :]
+        values[here[fits]] = parts.pop(0)[np.repeat(fits, sizes)].reshape(-1, size)
     return values

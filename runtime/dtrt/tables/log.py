@@ -125,9 +125,9 @@ def read_log(source: Source, options: ReadOptions = DEFAULTS) -> Log:
     nodes, ends, node_features = _index(sides, described)
     notes += [note for one in described for note in one.notes]
     _check_categories(options, features + node_features)
-    layout = Schema(
-        clock, bipartite, undirected, [name.strip() for name in table.names], [*roles[:2], roles.time]
-    )
+    columns = [name.strip() for name in table.names]
+    layout = Schema(clock, bipartite, undirected, columns, [*roles[:2], roles.time])
+    layout = replace(layout, separator=options.separator, decimal=options.decimal)
     return Log(nodes, ends, ticks, notes, layout, features, node_features)
 
 

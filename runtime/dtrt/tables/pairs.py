@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain
 
 import pyarrow.compute as pc
@@ -103,7 +102,14 @@ def read_pairs(
 ) -> Iterator[Pairs]:
     """Open a file of pairs. The model's `nodes` help to tell a header from a first pair."""
     expected = [options.src, options.dst, options.time, *(schema.columns[at] for at in schema.positions)]
-    with open_table(source, options, partial(find_pairs_header, expected=expected, nodes=nodes)) as table:
+
+    def find_header(name: str, rows: list[list[str]]) -> int | None:
+        if rows[:1] == [schema.columns]:
+            return 0
+        return find_pairs_header(name, rows, expected=expected, nodes=nodes)
+
+    options = replace(options, decimal=options.decimal or schema.decimal)
+    with open_table(source, options, find_header, schema.separator) as table:
         yield Pairs(table, schema, options)
 
 

@@ -43,6 +43,8 @@ class Schema:
     positions: list[int] = field(default_factory=lambda: [0, 1, 2])  # Of the source, destination and time.
     edge_encoders: list[Encoder] = field(default_factory=list)
     node_encoders: list[Encoder] = field(default_factory=list)
+    separator: str | None = None  # This and `decimal` are set only if the user had to give them.
+    decimal: str | None = None
 
     def describe_features(self) -> list[str]:
         """Lines for the user: how many features each column gave, which is 0 for constants and names."""

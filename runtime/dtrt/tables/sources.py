@@ -33,17 +33,21 @@ _OTHER_FORMATS = {b"PK\3\4": "a zip archive or a workbook", b"\xfd7zXZ": "xz", b
 
 
 @contextmanager
-def open_table(source: Source, options: ReadOptions, find_header: HeaderFinder) -> Iterator[Table]:
+def open_table(
+    source: Source, options: ReadOptions, find_header: HeaderFinder, likely_separator: str | None = None
+) -> Iterator[Table]:
     with ExitStack() as stack:
         if isinstance(source, str | os.PathLike):
-            table = _open_file(os.fspath(source), options, find_header, stack)
+            table = _open_file(os.fspath(source), options, find_header, likely_separator, stack)
         else:
             table = _open_frame(source)
         table.skip_bad_rows = options.skip_bad_rows
         yield table
 
 
-def _open_file(path: str, options: ReadOptions, find_header: HeaderFinder, stack: ExitStack) -> Table:
+def _open_file(
+    path: str, options: ReadOptions, find_header: HeaderFinder, likely_separator: str | None, stack: ExitStack
+) -> Table:
     name = "standard input" if path == "-" else path if path.isprintable() else quoted(path)
     copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dtrt-"))) / "rows"
     connection = stack.enter_context(duck.connect())
@@ -76,7 +80,7 @@ def _open_file(path: str, options: ReadOptions, find_header: HeaderFinder, stack
                 table = _open_json(name, _blocks(name, first, text, whole_lines=False), copy, connection)
             else:
                 blocks = _blocks(name, first, text, whole_lines=True)
-                table = open_delimited(name, blocks, copy, connection, options, find_header)
+                table = open_delimited(name, blocks, copy, connection, options, find_header, likely_separator)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{name} is a damaged or cut-off gzip file ({error}). Fetch it again.") from None
     except UnicodeError:
@@ -125,10 +129,10 @@ def _open_json(name: str, blocks: Iterator[bytes], copy: Path, connection: DuckD
             [str(copy)],
         ).fetchall()
     names = list(dict.fromkeys(key for (keys,) in shapes for key in keys or ()))
-    if not 0 < len(names) <= MAX_COLUMNS:
-        raise InputError(
-            f"{name} should hold JSON records with 1 to {MAX_COLUMNS:,} keys, but has {len(names):,}."
-        )
+    if not names:
+        raise InputError(f"{name} has no JSON records. It should be a list of objects, or one on each line.")
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"{name} has {len(names):,} keys, over the limit of {MAX_COLUMNS:,}.")
     pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key in names]
     cells = ", ".join(f"cells[{i + 1}]" for i in range(len(names)))
     sql = (

@@ -95,6 +95,20 @@ def test_layouts_need_no_options(pairs, schema, text):
     assert pairs(text, schema) == [("1", "2", T)]
 
 
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (f"1::2::5::{T}", {"separator": "::"}),
+        (f"1\t2\t{T},0", {"decimal": ","}),
+        (f"0,1,2\n1,2,{T}", {"header": True, "src": 1, "dst": 2, "time": 3}),
+    ],
+)
+def test_training_options_are_remembered(read, pairs, text, options):
+    schema = read(text, **options).layout
+    assert pairs(text, schema) == [("1", "2", T)]
+    assert pairs("1 2", schema) == pairs("1,2", schema) == [("1", "2")]
+
+
 def test_a_label_is_not_a_time(pairs):
     assert pairs("src,dst,label\n1,2,1") == pairs("1,2,1", time="none") == [("1", "2")]
     with pytest.raises(InputError, match="--time none"):
