@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from dtformer.settings import Settings
+from dtformer.spectral import fit_vectors
 from dtrt.arrays import Ints
 from dtrt.errors import InputError
 from dtrt.features import FeatureBuilder
@@ -44,7 +45,10 @@ class Dataset:
         del times
         schema, edge_features, node_features = log.encode(training)
         history = History.build(log.ends, log.times, edge_features, node_features, undirected=log.undirected)
-        features = FeatureBuilder(history, grid, settings.features)
+        width = settings.features.affinity_width
+        features = FeatureBuilder(
+            history, grid, settings.features, fit_vectors(history, width) if width else None
+        )
         return cls(
             schema, log.nodes, features, range(first), range(first, second), range(second, len(training))
         )
@@ -95,6 +99,7 @@ class Dataset:
             f"{snapshots[-1] + 1:,} snapshots of {clock.show_duration(grid.width)}, {empty:,} empty.",
             f"Split by time: {len(self.training):,} training, {len(self.validation):,} validation "
             f"and {len(self.test):,} test edges.",
+            *self.schema.describe_features(),
         ]
 
 

@@ -80,6 +80,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "ages": (1, 4, 16),
         "cumulative": True,
         "summary_spans": (1 / 64, 1 / 8, 1, 2, 4, 16, 64),
+        "affinity_width": 32,
         "patch_sizes": (4, 8),
         "channel_width": 8,
         "position_width": 8,

@@ -8,6 +8,9 @@ from torch import Tensor, nn
 from dtformer.network.ops import gather
 from dtformer.settings import Settings
 
+_AFFINITY_PRODUCTS = 4 * 4
+_AFFINITY_SCALE = 3  # Brings them to the size of the other inputs.
+
 
 class Head(nn.Module):
     """Gives `logits` (pairs,) and `embeddings` (pairs, 2, width)."""
@@ -21,6 +24,7 @@ class Head(nn.Module):
         fused = len(self.sizes) * encoder_width + widths.get("node_summary", 0)
         self.fusion = nn.Linear(fused, network.embedding_width)
         joined = (2 + self.product) * network.embedding_width + 2 * widths.get("pair_summary", 0)
+        joined += _AFFINITY_PRODUCTS * ("affinity" in widths)
         layers: list[nn.Module] = []
         for wide, narrow in pairwise((joined, *network.head_widths, 1)):
             layers += [nn.Linear(wide, narrow), nn.ReLU()]
@@ -31,17 +35,27 @@ class Head(nn.Module):
         if "node_summary" in inputs:
             parts.append(gather(inputs["node_summary"], inputs["pairs"]))
         embeddings = self.fusion(torch.cat(parts, dim=2))
-        ends = [embeddings, inputs["pair_summary"]] if "pair_summary" in inputs else [embeddings]
-        logits = self._link(ends)
+        logits = self._link(embeddings, inputs.get("pair_summary"), _products(inputs, first=0))
         if self.undirected:
-            logits = (
-                logits + self._link([torch.stack([part[:, 1], part[:, 0]], dim=1) for part in ends])
-            ) / 2
+            summary = _swapped(inputs["pair_summary"]) if "pair_summary" in inputs else None
+            logits = (logits + self._link(_swapped(embeddings), summary, _products(inputs, first=1))) / 2
         return {"logits": logits, "embeddings": embeddings}
 
-    def _link(self, ends: list[Tensor]) -> Tensor:
-        parts = [part.flatten(1) for part in ends]
+    def _link(self, embeddings: Tensor, *others: Tensor | None) -> Tensor:
+        parts = [part.flatten(1) for part in (embeddings, *others) if part is not None]
         if self.product:
-            parts.append(ends[0][:, 0] * ends[0][:, 1])
+            parts.append(embeddings[:, 0] * embeddings[:, 1])
         logits: Tensor = self.link(torch.cat(parts, dim=1))
         return logits.squeeze(1)
+
+
+def _products(inputs: dict[str, Tensor], first: int) -> Tensor | None:
+    """(pairs, 4, 4): each affinity vector of one end times each of the other's."""
+    if "affinity" not in inputs:
+        return None
+    one, other = (gather(inputs["affinity"], inputs["pairs"][:, end]) for end in (first, 1 - first))
+    return one @ other.transpose(1, 2) * _AFFINITY_SCALE
+
+
+def _swapped(ends: Tensor) -> Tensor:
+    return torch.stack([ends[:, 1], ends[:, 0]], dim=1)

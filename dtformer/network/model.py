@@ -28,7 +28,7 @@ class DTFormer(nn.Module):
         width = settings.network.channel_width * len(settings.features.channels)
         self.head = Head(settings, widths, width, features.history.undirected)
         self.pair_bytes = _pair_bytes(
-            settings, width, sum(a.shape[2] for a in example.values() if a.ndim == 3)
+            settings, width, sum(widths.get(name, 0) for name in ("node", "edge", "occurrence"))
         )
 
     def stages(self) -> dict[str, nn.Module]:

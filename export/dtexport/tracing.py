@@ -25,6 +25,7 @@ _AXES = {
     "pooled": {0: "pairs"},
     "intersect": {0: "pairs", 2: "slots"},
     "node_summary": {0: "views"},
+    "affinity": {0: "views"},
 }
 _SLOT_AXES = {0: "views", 1: "slots"}
 

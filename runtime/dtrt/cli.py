@@ -58,10 +58,8 @@ def score(
         for chunk in chunks:
             writer.write(chunk, *scorer.score_ticks(chunk.src, chunk.dst, chunk.ticks))
     notice(f"Scored on {scorer.backend} in {'half' if fp16 else 'full'} precision.")
-    for note in writer.notes:
+    for note in (*chunks.notes, *writer.notes):
         notice(note)
-    if chunks.skipped:
-        notice(f"Bad rows left without a score: {chunks.skipped:,}.")
 
 
 @main.command()

@@ -76,6 +76,7 @@ class FeatureSettings(Section):
     ages: tuple[int, ...] = tuple(range(1, 257))
     cumulative: bool = False
     summary_spans: tuple[float, ...] = ()
+    affinity_width: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()

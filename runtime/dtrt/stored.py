@@ -6,8 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from dtrt.arrays import Tensors
 from dtrt.calibration import Calibration
 from dtrt.features import FeatureBuilder
+from dtrt.features.affinity import NodeVectors
 from dtrt.folder import Content, Folder
 from dtrt.grid import Grid
 from dtrt.history import History
@@ -15,7 +17,7 @@ from dtrt.nodes import Nodes
 from dtrt.settings import FeatureSettings
 from dtrt.tables import Schema
 
-_HISTORY = "history_"
+_HISTORY, _VECTORS = "history_", "vectors_"
 
 
 @dataclass(frozen=True)
@@ -27,20 +29,22 @@ class Stored:
 
     @classmethod
     def load(cls, folder: Folder) -> Self:
-        manifest, files = folder.manifest, folder.manifest["files"]
+        manifest = folder.manifest
         schema = Schema.from_json(manifest["schema"])
         nodes = Nodes(
             json.loads(folder.read("ids.json")), folder.array("is_item.npy") if schema.bipartite else None
         )
-        arrays = {
-            name[len(_HISTORY) : -len(".npy")]: folder.array(name)
-            for name in files
-            if name.startswith(_HISTORY)
-        }
+
+        def arrays(prefix: str) -> Tensors:
+            names = (name for name in manifest["files"] if name.startswith(prefix))
+            return {name.removeprefix(prefix).removesuffix(".npy"): folder.array(name) for name in names}
+
+        settings = FeatureSettings.take(manifest["settings"])
         features = FeatureBuilder(
-            History.from_arrays(arrays, undirected=schema.undirected),
+            History.from_arrays(arrays(_HISTORY), undirected=schema.undirected),
             Grid(**manifest["grid"]),
-            FeatureSettings.take(manifest["settings"]),
+            settings,
+            NodeVectors(**arrays(_VECTORS)) if settings.affinity_width else None,
         )
         return cls(schema, nodes, features, Calibration(**manifest["calibration"]))
 
@@ -60,6 +64,8 @@ class Stored:
         files: dict[str, Content] = {"ids.json": json.dumps(self.nodes.ids).encode()}
         if self.nodes.is_item is not None:
             files["is_item.npy"] = self.nodes.is_item
+        if self.features.vectors:
+            files |= {f"{_VECTORS}{name}.npy": array for name, array in vars(self.features.vectors).items()}
         return files | {
             f"{_HISTORY}{name}.npy": array for name, array in self.features.history.arrays().items()
         }

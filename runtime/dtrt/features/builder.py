@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dtrt.arrays import Flags, Ints, Tensors
+from dtrt.features.affinity import NodeVectors
 from dtrt.features.summaries import Summaries
 from dtrt.features.views import Views, distinct
 from dtrt.features.windows import Windows
@@ -26,8 +27,10 @@ class Plan:
 class FeatureBuilder:
     """Reads the history and never changes it, so threads may share one."""
 
-    def __init__(self, history: History, grid: Grid, settings: FeatureSettings) -> None:
-        self.history, self.grid, self.settings = history, grid, settings
+    def __init__(
+        self, history: History, grid: Grid, settings: FeatureSettings, vectors: NodeVectors | None = None
+    ) -> None:
+        self.history, self.grid, self.settings, self.vectors = history, grid, settings, vectors
         self._windows = Windows(history, grid, settings)
         self._summaries = Summaries(history, grid, settings) if settings.summary_spans else None
 
@@ -44,7 +47,11 @@ class FeatureBuilder:
         """The network's inputs for (pairs, 2) node indices at (pairs,) moments, with spare empty slots if asked."""
         views = Views.of(self.history, ends, now)
         inputs = {"pairs": views.pairs.astype(np.int32), **self._windows.build(views, padding)}
-        return inputs | self._summaries.build(views) if self._summaries else inputs
+        if self._summaries:
+            inputs |= self._summaries.build(views)
+        if self.vectors:
+            inputs["affinity"] = self.vectors.build(self.history, views)
+        return inputs
 
     def cold(self, ends: Ints, now: Ints) -> Flags:
         """(pairs, 2): which ends have no edge before the moment."""

@@ -1,0 +1,55 @@
+import shutil
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+import dtexport
+import dtformer
+from dtformer.synthetic import generate_log, write_log
+from tests.support import fake_gpu
+from tests.support.models import QUICK
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def log():
+    """The (edges, 2) ends and the times that `model` was trained on."""
+    return generate_log(3000, 200, seed=1)
+
+
+@pytest.fixture(scope="session")
+def log_file(log, tmp_path_factory):
+    path = tmp_path_factory.mktemp("log") / "edges.csv"
+    write_log(path, *log)
+    return path
+
+
+@pytest.fixture(scope="session")
+def model(log_file, tmp_path_factory):
+    """A trained folder with graphs in both precisions. Tests that change it use `own_model`."""
+    path = tmp_path_factory.mktemp("trained") / "model"
+    dtformer.train(log_file, path, snapshots=40, **QUICK)
+    dtexport.export(path, fp16=True)
+    return path
+
+
+@pytest.fixture
+def own_model(model, tmp_path):
+    return shutil.copytree(model, tmp_path / "model")
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """A test double in place of TensorRT and the CUDA runtime."""
+    return fake_gpu.install(monkeypatch)

@@ -1,0 +1,83 @@
+import functools
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from click.testing import CliRunner
+
+import dtexport
+import dtformer
+from dtexport import publishing
+from dtformer.cli import main
+from dtrt import BackendError, FolderError, Scorer
+from dtrt.backends import engines
+from dtrt.exported import Exported
+from dtrt.folder import Folder
+from tests.support.commands import assert_one_line_error
+from tests.support.models import QUICK, fingerprint
+
+
+@pytest.fixture
+def stages(model, monkeypatch):
+    """The trained model's graphs, handed to export in place of a new trace."""
+    exported = Exported.open(Folder.open(model))
+    graphs = {name: onnx.load_from_string(exported.read(name)) for name in exported.graphs}
+    monkeypatch.setattr(publishing, "trace", lambda *_: graphs)
+    return graphs
+
+
+@pytest.fixture
+def unexported(log_file, tmp_path):
+    dtformer.train(log_file, tmp_path / "model", snapshots=40, **QUICK)
+    return tmp_path / "model"
+
+
+def test_graphs_that_disagree_are_not_published(unexported, stages):
+    before = fingerprint(unexported)
+    bias = next(tensor for tensor in stages["head"].graph.initializer if tensor.name.endswith("fusion.bias"))
+    bias.raw_data = (onnx.numpy_helper.to_array(bias) + np.float32(0.01)).tobytes()
+    with pytest.raises(BackendError, match=r"not written.*differ from PyTorch"):
+        dtexport.export(unexported)
+    assert fingerprint(unexported) == before
+    with pytest.raises(FolderError, match="dtformer export"):
+        Scorer.load(unexported)
+
+
+def test_a_frozen_axis_is_caught(own_model, stages):
+    stages["front"].graph.input[0].type.tensor_type.shape.dim[0].dim_value = 24
+    with pytest.raises(BackendError, match="not written"):
+        dtexport.export(own_model)
+
+
+@pytest.mark.usefixtures("stages")
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("absent", "'trt' extra"), ("crash", "stopped with status -11. Upgrade tensorrt-rtx")],
+)
+def test_without_engines_the_graphs_are_written_and_the_command_fails(
+    unexported, monkeypatch, fault, message
+):
+    if fault == "absent":
+        monkeypatch.setattr(engines, "find_spec", lambda name: None)
+    else:
+        pytest.importorskip("tensorrt_rtx")
+        crashed = functools.partial(subprocess.CompletedProcess, returncode=-11, stderr="")
+        monkeypatch.setattr(engines.subprocess, "run", lambda command, **_: crashed(command))
+    result = CliRunner().invoke(main, ["export", "--trt", "--model", str(unexported)], catch_exceptions=False)
+    assert_one_line_error(result, message)
+    assert "graphs are written" in result.stderr
+    assert 0 < Scorer.load(unexported, "cpu").score(1, 2)[0] < 1
+
+
+def test_the_real_builders_reason_reaches_the_user(tmp_path):
+    pytest.importorskip("tensorrt_rtx")
+    (tmp_path / "broken.onnx").write_bytes(b"not a graph")
+    with pytest.raises(BackendError, match=r"parsing broken\.onnx failed: .*[Pp]arse"):
+        engines._run_builder("tensorrt_rtx", [{"onnx": str(tmp_path / "broken.onnx")}])
+
+
+def test_half_precision_is_in_the_graph(model):
+    for precision, dtype in (("fp32", onnx.TensorProto.FLOAT), ("fp16", onnx.TensorProto.FLOAT16)):
+        graph = onnx.load_from_string(Exported.open(Folder.open(model), precision).read("encoder_4")).graph
+        assert {tensor.data_type for tensor in graph.initializer if len(tensor.dims) == 2} == {dtype}

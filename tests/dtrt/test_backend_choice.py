@@ -1,0 +1,78 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from dtrt import BackendError, InputError, Scorer, backends
+from dtrt.backends import ort
+from dtrt.backends.trt import EngineChain
+
+
+@pytest.fixture
+def no_other_gpu(monkeypatch):
+    def refuse():
+        raise BackendError("there is none")
+
+    monkeypatch.setattr(ort, "_prepare_cuda", refuse)
+    monkeypatch.setattr(ort, "_webgpu_adapter", refuse)
+
+
+@pytest.mark.usefixtures("no_other_gpu", "gpu")
+@pytest.mark.parametrize(("gpu_rate", "chosen"), [(100, "tensorrt"), (1.5, "cpu")])
+def test_auto_takes_the_faster(own_model, monkeypatch, gpu_rate, chosen):
+    monkeypatch.setattr(
+        backends, "_rate", lambda runner, _: gpu_rate if isinstance(runner, EngineChain) else 1
+    )
+    assert Scorer.load(own_model, threads=2).backend == chosen
+
+
+@pytest.mark.usefixtures("no_other_gpu")
+def test_auto_passes_over_a_backend_whose_results_are_wrong(own_model, gpu):
+    gpu.error = 0.01
+    scorer = Scorer.load(own_model)
+    assert scorer.backend == "cpu"
+    assert "differ from PyTorch" in scorer.passed_over["tensorrt"]
+    assert scorer.passed_over.keys() == set(backends.ACCELERATORS)
+
+
+@pytest.mark.usefixtures("no_other_gpu", "gpu")
+def test_the_race_runs_on_real_runners(own_model):
+    scorer = Scorer.load(own_model, threads=8)  # The double runs on one core.
+    assert scorer.passed_over == {"tensorrt": "it works, but the CPU is faster"}
+
+
+@pytest.mark.parametrize("name", backends.ACCELERATORS)
+def test_a_named_backend_that_cannot_run_is_an_error(own_model, gpu, no_other_gpu, name):
+    gpu.device.gpus = 0
+    with pytest.raises(BackendError, match=f"Backend {name} cannot run here"):
+        Scorer.load(own_model, name)
+
+
+def test_a_cuda_session_that_is_really_a_cpu_one_is_an_error(model):
+    script = (
+        "import sys, dtrt; from dtrt.backends import ort; ort._prepare_cuda = lambda: None;"
+        "dtrt.Scorer.load(sys.argv[1], 'cuda')"
+    )
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(
+        [sys.executable, "-c", script, model], env=environment, capture_output=True, text=True
+    )
+    assert "Backend cuda cannot run here: ONNX Runtime could not" in done.stderr
+    assert not done.stdout
+
+
+def test_an_unknown_backend_lists_the_choices(model):
+    with pytest.raises(InputError, match="auto, cpu, tensorrt, cuda, webgpu"):
+        Scorer.load(model, "tpu")
+
+
+def test_import_loads_no_runtime_and_scoring_sends_no_telemetry(model):
+    script = (
+        "import os, sys, dtrt; heavy = {'onnxruntime', 'torch', 'onnx', 'duckdb', 'pyarrow', 'cuda'};"
+        "assert not heavy & sys.modules.keys(); dtrt.Scorer.load(sys.argv[1], 'cpu').score(1, 2);"
+        "print(*heavy & sys.modules.keys(), os.environ['ORT_DISABLE_TELEMETRY'])"
+    )
+    environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    output = subprocess.check_output([sys.executable, "-c", script, model], env=environment, text=True)
+    assert output.split() == ["onnxruntime", "1"]

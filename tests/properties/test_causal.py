@@ -1,0 +1,61 @@
+"""2. Nothing at or after a query's cut reaches its score, the weights or the calibration."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+
+import dtformer
+from dtformer.settings import Settings
+from dtrt.folder import Folder
+from tests.support import models
+
+
+@given(models.logs, models.logs, models.any_settings(), models.queries)
+def test_edges_at_or_after_the_cut_change_nothing(log, later, chosen, query):
+    src, dst, time = query
+    cut = time if chosen.features.history == "event" else time - time % models.GRID.width
+    future = [(u, v, cut + delay // 8, x) for u, v, delay, x in later]
+    future.append((src % models.NODES, dst % models.NODES, cut, 1))
+    before, after = models.builder(log, chosen), models.builder(log + future, chosen)
+    network = models.random_network(chosen, before)
+    assert models.logits(network, after, [query]) == models.logits(network, before, [query])
+
+
+@pytest.mark.parametrize(("history", "last_visible"), [("snapshot", 49), ("event", 54)])
+def test_the_last_edge_before_the_cut_is_seen(history, last_visible):
+    chosen = Settings.of("default", {"history": history})
+    before, after = (
+        models.builder([(2, 3, 0, 0), *extra], chosen) for extra in ([], [(0, 1, last_visible, 0)])
+    )
+    network = models.random_network(chosen, before)
+    assert (
+        abs(models.logits(network, after, [(0, 1, 55)]) - models.logits(network, before, [(0, 1, 55)])) > 1e-4
+    )
+
+
+def test_held_out_edges_shape_neither_weights_nor_normalisation_nor_calibration(log, tmp_path):
+    ends, times = log
+
+    def trained(name, changed_from):
+        table = pd.DataFrame({"src": ends[:, 0], "dst": ends[:, 1], "time": times, "amount": times % 97})
+        table.loc[changed_from:, ["dst", "amount"]] += 1000  # New nodes and new amounts.
+        dtformer.train(table, tmp_path / name, edge_features="amount", **models.QUICK)
+        folder = Folder.open(tmp_path / name)
+        return folder.hash("weights.safetensors"), folder.manifest["schema"], folder.manifest["calibration"]
+
+    original = trained("original", len(times))
+    assert trained("other test edges", 2700) == original
+    *fitted_on_training, calibration = trained("other validation edges", 2400)
+    assert tuple(fitted_on_training) == original[:2]
+    assert calibration != original[2]
+
+
+@pytest.mark.parametrize("history", ["snapshot", "event"])
+def test_a_graph_with_no_structure_scores_at_chance(history, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(1500, size=(6000, 3)), columns=["src", "dst", "time"])
+    options = models.QUICK | {"test_edges": 250, "history": history, "time_unit": "steps"}
+    metrics = dtformer.train(table, tmp_path / "model", **options).test["DTFormer"]
+    assert metrics["mrr"] < 0.02  # Chance is 0.0075, with a standard error of 0.0025.
+    assert metrics["auc"] == pytest.approx(0.5, abs=0.08)
