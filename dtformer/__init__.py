@@ -1,21 +1,23 @@
-"""Train DTFormer, a link predictor for changing graphs."""
+"""Train and evaluate DTFormer, a link predictor for changing graphs."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from dtrt.extras import require
 
 if TYPE_CHECKING:
+    from dtformer.evaluation import evaluate
     from dtformer.training import train
 
-__all__ = ["train"]
+__all__ = ["evaluate", "train"]
+_HOMES = {"evaluate": ("dtformer.evaluation", ["tqdm"]), "train": ("dtformer.training", ["torch", "tqdm"])}
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that `dtformer --help` is quick and works without the extra.
-    if name != "train":
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    for module in ("torch", "tqdm"):
+    home, needs = _HOMES[name]
+    for module in needs:
         require(module, "train")
-    from dtformer.training import train
-
-    return train
+    return getattr(import_module(home), name)

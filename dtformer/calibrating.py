@@ -1,5 +1,7 @@
 """Fit the map from logits to probabilities on validation edges."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dtrt.arrays import Floats
@@ -7,6 +9,7 @@ from dtrt.calibration import Calibration
 
 _MIN_SLOPE = 0.05  # Scores must rise with the logit even where the network has learned nothing.
 _RIDGE = 1.0
+_QUANTILES = 1001
 
 
 def fit_calibration(logits: Floats) -> Calibration:
@@ -35,6 +38,8 @@ def fit_calibration(logits: Floats) -> Calibration:
         line = min((line - step / 2**halvings for halvings in range(8)), key=cost)
     slope = max(line[0], _MIN_SLOPE)
     # Where the slope is raised, the score at the mean logit stays what the fit made it.
-    return Calibration(
-        float(slope), float(line[1] + (line[0] - slope) * np.average(inputs[:, 0], weights=weights))
+    intercept = line[1] + (line[0] - slope) * np.average(inputs[:, 0], weights=weights)
+    fitted = Calibration(float(slope), float(intercept))
+    return replace(
+        fitted, quantiles=np.quantile(fitted(logits[:, 0]), np.linspace(0, 1, _QUANTILES)).tolist()
     )

@@ -1,5 +1,8 @@
 """The `dtformer` command."""
 
+import json
+import re
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +11,19 @@ import click
 import dtexport
 import dtformer
 from dtformer.settings import PRESETS, Settings, read_config
+from dtrt import backends
 from dtrt.commands import Commands, model_option, notice
+from dtrt.folder import Folder
 from dtrt.tables.cli import log_options
+
+_progress_option = click.option("--progress/--no-progress", default=True, help="Show progress bars.")
+
+
+def _shares(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, re.split("[/,]", text)))
+    except ValueError:
+        raise ValueError(f"give three shares, such as 70/15/15, not {text!r}.") from None
 
 
 @click.group(cls=Commands)
@@ -32,6 +46,12 @@ def main() -> None:
 @click.option(
     "--intersect", type=click.Choice(["sum", "mlp", "gru"]), help="How shared neighbours are encoded."
 )
+@click.option(
+    "--split", type=_shares, metavar="A/B/C", help="Training, validation and test. Default: 80/10/10."
+)
+@click.option(
+    "--refit", is_flag=True, default=None, help="For deployment: train on all but a short tail, with no test."
+)
 @click.option("--epochs", type=int, help="The most epochs to train for.")
 @click.option("--seed", type=int, help="The same seed gives the same model. Default: 0.")
 @click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
@@ -39,7 +59,7 @@ def main() -> None:
     "--config", type=click.Path(path_type=Path), help="A TOML file of settings that change the preset's."
 )
 @click.option("--overwrite", is_flag=True, help="Replace the model in the folder, once the new one is ready.")
-@click.option("--progress/--no-progress", default=True, help="Show progress bars.")
+@_progress_option
 @log_options
 def train(edges: str, model: Path, config: Path | None, **options: Any) -> None:
     """Train on EDGES (- for stdin): rows of a source, a destination and a time."""
@@ -50,7 +70,29 @@ def train(edges: str, model: Path, config: Path | None, **options: Any) -> None:
     notice(
         f"Saved epoch {report.best_epoch} of {len(report.epochs)} in {model}. Next, run `dtformer export`."
     )
-    click.echo(report)
+    if report.test:
+        click.echo(report.test.text(groups=("overall",)))
+
+
+@main.command()
+@model_option
+@click.option("--protocol", metavar="NAME", default="default", help="default, paper, roland, tgb or all.")
+@click.option("--split", type=click.Choice(["test", "validation"]), default="test", show_default=True)
+@click.option("--edges", type=int, help="Evaluate a seeded sample of this many. Default: all.")
+@click.option("--negatives", type=int, default=1000, show_default=True)
+@click.option("--seed", type=int, default=0, show_default=True)
+@click.option("--backend", type=click.Choice(backends.NAMES), default="auto", show_default=True)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
+@click.option(
+    "--report", type=click.Path(path_type=Path), metavar="FILE.html", help="Also write a page of charts."
+)
+@_progress_option
+def evaluate(model: Path, as_json: bool, **options: Any) -> None:
+    """Rank held-out edges, beside EdgeBank, recency and popularity. Exports the model first if it needs to."""
+    if "exports" not in Folder.open(model).manifest:
+        dtexport.export(model)
+    result = dtformer.evaluate(model, **options)
+    click.echo(json.dumps(asdict(result), indent=2) if as_json else result)
 
 
 @main.command()

@@ -1,57 +1,52 @@
-"""A log made ready for training: indexed, on a snapshot grid, and split by time."""
+"""An indexed log, split by time into training, validation and test edges."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from dtformer.settings import Settings
-from dtformer.spectral import fit_vectors
 from dtrt.arrays import Ints
-from dtrt.errors import InputError
 from dtrt.features import FeatureBuilder
-from dtrt.grid import Grid
-from dtrt.history import History
 from dtrt.nodes import Nodes
-from dtrt.tables import Log, Schema
+from dtrt.stored import Stored
+from dtrt.tables import Schema
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """The splits are ranges of positions in the history."""
+
     schema: Schema
     nodes: Nodes
     features: FeatureBuilder
-    training: range
-    validation: range
-    test: range
-    """Positions in the history."""
+    validation_start: int
+    test_start: int
 
     @classmethod
-    def prepare(
-        cls, log: Log, settings: Settings, snapshot: str | None = None, snapshots: int | None = None
-    ) -> Self:
-        if snapshot is not None and snapshots is not None:
-            raise InputError("Give --snapshot or --snapshots, not both.")
-        times = np.sort(log.times)
-        first, second = _split(times, settings.training.validation_share, settings.training.test_share)
-        width = None if snapshot is None else log.clock.duration(snapshot)
-        grid = Grid.fit(times, width=width, count=snapshots, second=log.clock.second)
-        if settings.features.history == "snapshot" and grid.index(times[first - 1 : first])[0] == 0:
-            raise InputError(
-                "Every training edge is in the first snapshot, so none has a past to learn from. "
-                "Use more snapshots, or --history event."
-            )
-        training = log.times < times[first]
-        del times
-        schema, edge_features, node_features = log.encode(training)
-        history = History.build(log.ends, log.times, edge_features, node_features, undirected=log.undirected)
-        width = settings.features.affinity_width
-        features = FeatureBuilder(
-            history, grid, settings.features, fit_vectors(history, width) if width else None
-        )
+    def restore(cls, stored: Stored, split_times: dict[str, int]) -> Self:
+        ends = np.array([split_times["training_until"], split_times["validation_until"]])
         return cls(
-            schema, log.nodes, features, range(first), range(first, second), range(second, len(training))
+            stored.schema, stored.nodes, stored.features, *stored.features.history.cut(ends + 1).tolist()
         )
+
+    def split_times(self) -> dict[str, int]:
+        times = self.features.history.times
+        return {
+            "training_until": int(times[self.training[-1]]),
+            "validation_until": int(times[self.validation[-1]]),
+        }
+
+    @property
+    def training(self) -> range:
+        return range(self.validation_start)
+
+    @property
+    def validation(self) -> range:
+        return range(self.validation_start, self.test_start)
+
+    @property
+    def test(self) -> range:
+        return range(self.test_start, len(self.features.history.times))
 
     @property
     def symmetric(self) -> bool:
@@ -106,16 +101,3 @@ class Dataset:
 def sample(split: range, count: int, rng: np.random.Generator) -> Ints:
     """Up to `count` distinct positions, in time order."""
     return split.start + np.sort(rng.choice(len(split), min(count, len(split)), replace=False))
-
-
-def _split(times: Ints, validation_share: float, test_share: float) -> tuple[int, int]:
-    """Where validation and test begin: as near the shares as can be without parting equal times."""
-    changes = np.flatnonzero(np.diff(times)) + 1
-    if len(changes) < 2:
-        raise InputError(
-            "Training, validation and test need at least three different times, and the log has "
-            f"{len(changes) + min(len(times), 1)}. Check that --time names the right column."
-        )
-    first = int(np.abs(changes[:-1] - (1 - validation_share - test_share) * len(times)).argmin())
-    later = changes[first + 1 :]
-    return int(changes[first]), int(later[np.abs(later - (1 - test_share) * len(times)).argmin()])

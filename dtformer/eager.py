@@ -1,6 +1,7 @@
 """Run the network in PyTorch behind the runtime's own batching."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -8,7 +9,7 @@ from torch import Tensor
 from dtformer.negatives import Contest
 from dtformer.network import DTFormer
 from dtrt.arrays import Floats, Tensors
-from dtrt.batches import Output, run_pairs
+from dtrt.batches import Output, default_threads, run_pairs
 from dtrt.errors import InputError
 from dtrt.features import FeatureBuilder
 
@@ -44,12 +45,22 @@ class EagerRunner:
         return result
 
 
-def contest_logits(
-    network: DTFormer,
-    features: FeatureBuilder,
-    contest: Contest,
-    advance: Callable[[int], object] = lambda pairs: None,
-) -> Floats:
+def contest_logits(network: DTFormer, features: FeatureBuilder, contest: Contest) -> Floats:
     """(edges, candidates)."""
-    logits = run_pairs(EagerRunner(network), features, *contest.pairs(), advance=advance)
+    # Whole batches side by side use the cores better than each small operation split among them.
+    with torch_threads(1) as threads:
+        logits = run_pairs(
+            EagerRunner(network), features, *contest.pairs(), threads=min(threads, default_threads())
+        )
     return logits.reshape(contest.candidates.shape)
+
+
+@contextmanager
+def torch_threads(most: int) -> Iterator[int]:
+    """Limit the threads that each operation uses, and give the number that it used before."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(most, before))
+    try:
+        yield before
+    finally:
+        torch.set_num_threads(before)

@@ -3,7 +3,8 @@
 import copy
 import math
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -12,13 +13,15 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dtformer.dataset import Dataset, sample
-from dtformer.eager import contest_logits, to_torch
+from dtformer.eager import contest_logits, to_torch, torch_threads
 from dtformer.negatives import Negatives
 from dtformer.network import DTFormer
 from dtformer.progress import progress_bar
 from dtformer.settings import Settings, TrainingSettings
 from dtrt.arrays import Ints
 from dtrt.errors import InputError
+
+_BYTES_PER_THREAD = 2**24
 
 
 def fit(
@@ -34,25 +37,21 @@ def fit(
     with _reproducible(training.seed, device):
         trainer = Trainer(data, settings, device)
         best, best_epoch, best_loss = trainer.averaged, 0, math.inf
+        began = time.monotonic()
         for epoch in range(1, training.epochs + 1):
             positions = _epoch_positions(data.training, training, rng)
             with progress_bar(f"Epoch {epoch}", len(positions), progress) as bar:
-                total = 0.0
-                for first in range(0, len(positions), training.batch_edges):
-                    batch = positions[first : first + training.batch_edges]
-                    total += trainer.step(batch, rng) * len(batch)
-                    bar.update(len(batch))
+                training_loss = trainer.epoch(positions, rng, bar.update)
                 logits = contest_logits(trainer.averaged, data.features, validation)
                 loss = contest_loss(torch.from_numpy(logits - validation.log_boost), training).item()
-                bar.set_postfix_str(
-                    f"loss {total / len(positions):.4f}, validation {loss:.4f}", refresh=False
-                )
-            if not math.isfinite(loss + total):
+                bar.set_postfix_str(f"loss {training_loss:.4f}, validation {loss:.4f}", refresh=False)
+            if not math.isfinite(loss + training_loss):
                 raise InputError(f"Training diverged in epoch {epoch}. Lower the learning_rate setting.")
-            curve.append({"training_loss": total / len(positions), "validation_loss": loss})
+            curve.append({"training_loss": training_loss, "validation_loss": loss})
             if loss < best_loss:
                 best, best_epoch, best_loss = copy.deepcopy(trainer.averaged), epoch, loss
-            elif epoch - best_epoch >= training.patience:
+            next_ends = (time.monotonic() - began) / 60 * (epoch + 1) / epoch
+            if epoch - best_epoch >= training.patience or 0 < training.minutes < next_ends:
                 break
     return best.eval(), curve
 
@@ -69,14 +68,33 @@ class Trainer:
             self._weights, self._settings.learning_rate, weight_decay=self._settings.weight_decay, fused=True
         )
         self._negatives = Negatives(
-            data, data.training, self._settings.negatives, self._settings.hard_negatives
+            data,
+            data.training,
+            self._settings.negatives,
+            self._settings.hard_negatives,
+            self._settings.growing_pool,
         )
         self._steps = 0
 
+    def epoch(self, positions: Ints, rng: np.random.Generator, advance: Callable[[int], object]) -> float:
+        """Train on these edges, and give the mean loss."""
+        size, total = self._settings.batch_edges, 0.0
+        batch_bytes = size * (1 + self._settings.negatives) * self._network.pair_bytes
+        # Splitting small operations among threads gains nothing, and loses much on a busy machine.
+        with torch_threads(max(batch_bytes // _BYTES_PER_THREAD, 1)):
+            for first in range(0, len(positions), size):
+                batch = positions[first : first + size]
+                total += self.step(batch, rng) * len(batch)
+                advance(len(batch))
+        return total / len(positions)
+
     def step(self, positions: Ints, rng: np.random.Generator) -> float:
         contest = self._negatives.draw(positions, rng, self._settings.shift_grid)
-        logits = self._network(to_torch(self._data.features.build(*contest.pairs()), self._device))["logits"]
-        boost = torch.from_numpy(contest.log_boost).to(self._device)
+        # Steps that leave the encoders out are several times cheaper, and stop the head from leaning on them.
+        windows = self._steps % (1 + self._settings.head_steps) == 0
+        inputs = self._data.features.build(*contest.pairs(), windows=windows)
+        logits = self._network(to_torch(inputs, self._device))["logits"]
+        boost = torch.as_tensor(contest.log_boost, device=self._device)
         loss = contest_loss(logits.view_as(boost) - boost, self._settings)
         self._optimiser.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]

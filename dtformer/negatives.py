@@ -19,11 +19,8 @@ class Contest:
     candidates: Ints
     """(edges, 1 + negatives), with the real destination first."""
     now: Ints
-    log_boost: Floats
+    log_boost: Floats | float = 0.0
     """For each candidate, the log of how much likelier it was to be drawn than under a uniform draw."""
-
-    def __getitem__(self, edges: slice) -> "Contest":
-        return Contest(self.src[edges], self.candidates[edges], self.now[edges], self.log_boost[edges])
 
     def pairs(self) -> tuple[Ints, Ints]:
         """Every candidate as (pairs, 2) ends and (pairs,) moments."""
@@ -38,19 +35,34 @@ class Negatives:
     bias, so the network still learns the odds against a uniformly random destination.
     """
 
-    def __init__(self, data: Dataset, split: range, count: int, hard: float = 0.0) -> None:
-        self._data, self._count, self._hard = data, count, hard
-        self._pool = data.destinations(split)
+    def __init__(
+        self, data: Dataset, split: range, count: int, hard: float = 0.0, growing: bool = False
+    ) -> None:
+        """With `growing`, an edge's uniform draws leave out the destinations that first appear long after it.
+
+        Early edges would otherwise meet mostly nodes that do not exist yet, which no later query does.
+        """
+        self._data, self._count, self._hard, self._growing = data, count, hard, growing
+        ends = data.features.history.ends[: split.stop, 0 if data.symmetric else 1 :]
+        nodes, first = np.unique(ends, return_index=True)
+        self._pool, self._births = nodes[first.argsort()], np.sort(first) // ends.shape[1]
+        self._place = np.full(len(data.features.history.node_features), len(nodes))
+        self._place[self._pool] = np.arange(len(nodes))
 
     def draw(self, positions: Ints, rng: np.random.Generator, shift_grid: bool = False) -> Contest:
         ends, now = self._data.queries(positions, rng, shift_grid)
         src = ends[:, 0]
-        drawn = self._pool[rng.integers(len(self._pool), size=(len(src), self._count))]
+        sizes = np.full((len(src), 1), len(self._pool))
+        if self._growing:
+            sizes[:, 0] = self._births.searchsorted(positions + positions // 8, "right")
+        drawn = self._pool[rng.integers(sizes, size=(len(src), self._count))]
         candidates = np.concatenate([ends[:, 1:], drawn], axis=1)
-        boost = self._harden(src, candidates, now, rng) if self._hard else np.ones(candidates.shape)
+        boost = self._harden(src, candidates, now, sizes, rng) if self._hard else np.ones(candidates.shape)
         return Contest(src, candidates, now, np.log(boost).astype(np.float32))
 
-    def _harden(self, src: Ints, candidates: Ints, now: Ints, rng: np.random.Generator) -> Floats:
+    def _harden(
+        self, src: Ints, candidates: Ints, now: Ints, sizes: Ints, rng: np.random.Generator
+    ) -> Floats:
         """Replace some of the negatives in place, and give every candidate's boost."""
         history, runs = self._data.features.history, self._data.features.history.by_node
         src, cut = src[:, None], history.cut(now)[:, None]
@@ -74,10 +86,9 @@ class Negatives:
         np.copyto(negatives, partner, where=kind < partner_share)
 
         as_partner = (candidates[:, :, None] == partners[:, None]).sum(axis=2) / np.maximum(partner_count, 1)
-        received = history.tallies[-2]
+        received = history.received
         arrivals = received[runs.stop(candidates, cut)] - received[runs.stop(candidates, cut - edge_count)]
         as_recent = arrivals / np.maximum(edge_count * sides, 1)
-        in_pool = self._pool.take(self._pool.searchsorted(candidates), mode="clip") == candidates
-        boost: Floats = (1 - partner_share - edge_share) * in_pool
-        boost += len(self._pool) * (partner_share * as_partner + edge_share * as_recent)
+        boost: Floats = (1 - partner_share - edge_share) * (self._place[candidates] < sizes)
+        boost += sizes * (partner_share * as_partner + edge_share * as_recent)
         return boost

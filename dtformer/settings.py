@@ -46,6 +46,7 @@ class TrainingSettings(Section):
     seed: int = 0
     epochs: int = 100
     patience: int = 20
+    minutes: float = 0.0
     epoch_edges: int = 0
     batch_edges: int = 200
     learning_rate: float = 1e-4
@@ -53,21 +54,23 @@ class TrainingSettings(Section):
     averaging: float = 0.0
     recent_bias: float = 0.0
     shift_grid: bool = False
+    growing_pool: bool = False
+    head_steps: int = 0
     negatives: int = 1
     hard_negatives: float = 0.0
     ranking_loss: float = 0.0
-    validation_share: float = 0.1
-    test_share: float = 0.1
+    split: tuple[float, ...] = (80, 10, 10)
+    refit: bool = False
     validation_edges: int = 4000
     test_edges: int = 1000
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_positive("epochs", "patience", "batch_edges", "learning_rate", "negatives")
-        self.require_positive("validation_share", "test_share", "validation_edges", "test_edges")
+        self.require_positive("validation_edges")
         self.require("averaging", self.averaging < 1, "below 1")
         self.require("hard_negatives", self.hard_negatives < 1, "below 1")
-        self.require("test_share", self.validation_share + self.test_share < 1, "below 1 - validation_share")
+        self.require("split", len(self.split) == 3 and min(self.split) > 0, "three shares above 0")
 
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -81,7 +84,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "cumulative": True,
         "summary_spans": (1 / 64, 1 / 8, 1, 2, 4, 16, 64),
         "affinity_width": 32,
-        "patch_sizes": (4, 8),
+        "patch_sizes": (8, 16),
         "channel_width": 8,
         "position_width": 8,
         "occurrence_width": 8,
@@ -98,10 +101,12 @@ PRESETS: dict[str, dict[str, Any]] = {
         "epoch_edges": 12800,
         "batch_edges": 64,
         "learning_rate": 3e-3,
-        "weight_decay": 0.01,
+        "weight_decay": 0.05,
         "averaging": 0.99,
         "recent_bias": 1.0,
         "shift_grid": True,
+        "growing_pool": True,
+        "head_steps": 3,
         "negatives": 15,
         "hard_negatives": 0.6,
         "ranking_loss": 1.0,

@@ -2,7 +2,8 @@
 
 import logging
 import os
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,13 @@ import numpy as np
 import safetensors.torch
 
 from dtformer.calibrating import fit_calibration
-from dtformer.dataset import Dataset, sample
+from dtformer.dataset import sample
 from dtformer.eager import contest_logits, pick_device
-from dtformer.evaluation import MODEL, NEGATIVES, evaluate
+from dtformer.evaluation import MODEL, Evaluation, rank_edges
 from dtformer.fitting import fit
 from dtformer.negatives import Negatives
 from dtformer.network import DTFormer
+from dtformer.preparing import prepare
 from dtformer.settings import Settings
 from dtrt import folder as folders
 from dtrt.stored import Stored
@@ -27,19 +29,10 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Report:
-    protocol: str
-    test: dict[str, dict[str, float]]
-    """Metrics by scorer: the model and each baseline."""
     epochs: list[dict[str, float]]
     best_epoch: int
-
-    def __str__(self) -> str:
-        header = "".join(f"{name.upper().replace('HITS', 'Hits'):>9}" for name in self.test[MODEL])
-        rows = (
-            f"{name:<11}" + "".join(f"{value:>9.3f}" for value in row.values())
-            for name, row in self.test.items()
-        )
-        return "\n".join([f"Test: {self.protocol}", " " * 11 + header, *rows])
+    test: Evaluation | None
+    """None after a refit, or if test_edges is 0."""
 
 
 def train(
@@ -64,37 +57,36 @@ def train(
     settings, where = Settings.of(preset, options), pick_device(device)
     folders.check_destination(Path(model), overwrite=overwrite)
     log = read_log(edges, reading)
-    data = Dataset.prepare(log, settings, snapshot, snapshots)
+    data = prepare(log, settings, snapshot, snapshots)
     for line in (*log.notes, *data.describe(), f"Training the {preset} preset on {where}."):
         _log.info("%s", line)
     del log
 
     network, curve = fit(data, settings, where, progress)
-    training = settings.training
+    logits, training = partial(contest_logits, network, data.features), settings.training
     rng = np.random.default_rng([training.seed, 1])
-    held_out = Negatives(data, data.validation, _CALIBRATION_NEGATIVES).draw(
-        sample(data.validation, training.validation_edges, rng), rng
+    positions = sample(data.validation, training.validation_edges, rng)
+    calibration = fit_calibration(
+        logits(Negatives(data, data.validation, _CALIBRATION_NEGATIVES).draw(positions, rng))
     )
-    calibration = fit_calibration(contest_logits(network, data.features, held_out))
-    report = Report(
-        protocol=f"{settings.features.history} history, filtered, {min(training.test_edges, len(data.test)):,} "
-        f"test edges against {NEGATIVES:,} negatives each",
-        test=evaluate(
-            network, data, data.test, training.test_edges, np.random.default_rng([training.seed, 2]), progress
-        ),
-        epochs=curve,
-        best_epoch=1 + int(np.argmin([epoch["validation_loss"] for epoch in curve])),
-    )
+    test = None
+    if data.test and training.test_edges:
+        test = rank_edges(
+            data,
+            {MODEL: logits},
+            calibration,
+            edges=training.test_edges,
+            seed=training.seed,
+            progress=progress,
+        )
+    report = Report(curve, 1 + int(np.argmin([epoch["validation_loss"] for epoch in curve])), test)
 
     stored = Stored(data.schema, data.nodes, data.features, calibration)
-    times = data.features.history.times
-    split = {"validation_from": int(times[data.validation.start]), "test_from": int(times[data.test.start])}
-    manifest = {
-        **stored.manifest(),
+    manifest = stored.manifest() | {
         "preset": preset,
-        "split": split,
-        "training": vars(report),
+        "split": data.split_times(),
         "settings": settings.flat(),
+        "training": asdict(report),
     }
     weights = safetensors.torch.save(network.cpu().state_dict())
     folders.create(

@@ -25,7 +25,7 @@ class DTFormer(nn.Module):
                 for size in settings.network.patch_sizes
             }
         )
-        width = settings.network.channel_width * len(settings.features.channels)
+        width = self._width = settings.network.channel_width * len(settings.features.channels)
         self.head = Head(settings, widths, width, features.history.undirected)
         self.pair_bytes = _pair_bytes(
             settings, width, sum(widths.get(name, 0) for name in ("node", "edge", "occurrence"))
@@ -35,7 +35,11 @@ class DTFormer(nn.Module):
         return {"front": self.front, **self.encoders, "head": self.head}
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        for stage in self.stages().values():
+        stages = list(self.stages().values())
+        if "present" not in inputs:  # With no windows, the head works from its other inputs alone.
+            nothing = self.head.fusion.weight.new_zeros(len(inputs["pairs"]), 2, self._width)
+            inputs, stages = inputs | {f"pooled_{size}": nothing for size in self.head.sizes}, [self.head]
+        for stage in stages:
             inputs = inputs | stage(inputs)
         return inputs
 

@@ -1,7 +1,6 @@
 """Run any number of pairs through a network in bounded memory."""
 
 import os
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, Protocol
 
@@ -23,8 +22,9 @@ class Runner(Protocol):
     def run(self, inputs: Tensors, output: Output) -> Floats: ...
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def default_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, 8)  # Part of each batch holds the GIL, so returns diminish.
 
 
 def run_pairs(
@@ -35,7 +35,6 @@ def run_pairs(
     *,
     output: Output = "logits",
     threads: int = 1,
-    advance: Callable[[int], object] = lambda pairs: None,
 ) -> Floats:
     """One result per pair, in input order. There must be at least one pair."""
 
@@ -52,11 +51,6 @@ def run_pairs(
         for first in range(0, len(ends), _CHUNK):
             plan = features.plan(ends[first : first + _CHUNK], now[first : first + _CHUNK])
             batches = np.array_split(plan.order + first, -(-len(plan.order) // runner.batch_pairs))
-            results, done = [], 0
-            for result in (pool.map if threads > 1 and len(batches) > 1 else map)(run, batches):
-                results.append(result)
-                reached = len(plan.places) * len(results) // len(batches)
-                advance(reached - done)
-                done = reached
+            results = list((pool.map if threads > 1 and len(batches) > 1 else map)(run, batches))
             chunks.append(np.concatenate(results)[plan.places])
     return np.concatenate(chunks)

@@ -34,6 +34,7 @@ def main() -> None:
 @click.option("--out-format", type=click.Choice(OUTPUT_FORMATS), help="Default: by the name of --out.")
 @click.option("--escape/--no-escape", default=True, help="Escape CSV cells that a spreadsheet would run.")
 @click.option("--backend", type=click.Choice(backends.NAMES), default="auto", show_default=True)
+@click.option("--percentile", is_flag=True, help="Add each score's percentile among real validation edges.")
 @_fp16_option
 @click.option("--threads", type=click.IntRange(min=1), help="Default: the number of cores, up to 8.")
 @pair_options
@@ -44,6 +45,7 @@ def score(
     out_format: str | None,
     escape: bool,
     backend: str,
+    percentile: bool,
     fp16: bool,
     threads: int | None,
     **reading: Any,
@@ -56,7 +58,8 @@ def score(
         write_scores(out, format=out_format, escape=escape) as writer,
     ):
         for chunk in chunks:
-            writer.write(chunk, *scorer.score_ticks(chunk.src, chunk.dst, chunk.ticks))
+            scores, cold = scorer.score_ticks(chunk.src, chunk.dst, chunk.ticks)
+            writer.write(chunk, scores, cold, scorer.percentile(scores).round(3) if percentile else None)
     notice(f"Scored on {scorer.backend} in {'half' if fp16 else 'full'} precision.")
     for note in (*chunks.notes, *writer.notes):
         notice(note)

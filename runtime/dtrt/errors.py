@@ -17,7 +17,11 @@ class BackendError(DtrtError):
     """A backend cannot run here, or its results are wrong."""
 
 
-class MissingExtraError(BackendError):
+class UnavailableError(BackendError):
+    """The device, driver or package is absent, as opposed to present and at fault."""
+
+
+class MissingExtraError(UnavailableError):
     """An optional dependency is not installed."""
 
     def __init__(self, module: str, extra: str) -> None:

@@ -106,6 +106,12 @@ class History:
             np.cumsum(flag, dtype=np.int32, out=tally[1:])
         return cls(ends, times, edge_features, node_features, by_node, by_pair, pairs, tallies, undirected)
 
+    @property
+    def received(self) -> Ints:
+        """The running total of edges that arrive. In an undirected graph all of them do."""
+        total: Ints = self.tallies[-2]
+        return total
+
     def cut(self, moments: Ints) -> Ints:
         """How many edges are strictly earlier than each moment."""
         return self.times.searchsorted(moments)

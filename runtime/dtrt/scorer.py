@@ -7,13 +7,11 @@ import numpy as np
 
 from dtrt.arrays import Flags, Floats, Ints
 from dtrt.backends import Backend, open_backend
-from dtrt.batches import Output, run_pairs, usable_cores
+from dtrt.batches import Output, default_threads, run_pairs
 from dtrt.errors import BackendError, InputError
 from dtrt.exported import Exported
 from dtrt.folder import Folder
 from dtrt.stored import Stored
-
-_MAX_DEFAULT_THREADS = 8  # Past this, the Python between NumPy calls is what threads wait for.
 
 
 class Scorer:
@@ -36,7 +34,7 @@ class Scorer:
         threads: int | None = None,
     ) -> Self:
         if threads is None:
-            threads = min(usable_cores(), _MAX_DEFAULT_THREADS)
+            threads = default_threads()
         elif threads < 1:
             raise InputError(f"threads must be at least 1, not {threads}.")
         folder = Folder.open(path)
@@ -56,21 +54,25 @@ class Scorer:
 
     def score(self, src: Any, dst: Any, time: Any = None) -> Floats:
         """For each pair, the float64 probability that it is real when set against one random destination."""
-        return self.stored.calibration(self._run(*self._queries(src, dst, time), "logits"))
+        return self.stored.calibration(self.run(*self._queries(src, dst, time), "logits"))
 
     def embed(self, src: Any, dst: Any, time: Any = None) -> tuple[Floats, Floats]:
         """The final embeddings of the sources and of the destinations, each (pairs, width). Both depend on the pair."""
-        embeddings = self._run(*self._queries(src, dst, time), "embeddings")
+        embeddings = self.run(*self._queries(src, dst, time), "embeddings")
         return embeddings[:, 0], embeddings[:, 1]
 
     def cold(self, src: Any, dst: Any, time: Any = None) -> Flags:
         """(pairs, 2): whether the source and the destination have no history at the pair's time."""
         return self.stored.features.cold(*self._queries(src, dst, time))
 
+    def percentile(self, scores: Any) -> Floats:
+        """Each score's percentile, from 0 to 100, among the scores of real validation edges."""
+        return self.stored.calibration.percentile(np.asarray(scores, np.float64))
+
     def score_ticks(self, src: Any, dst: Any, ticks: Ints | None) -> tuple[Floats, Flags]:
         """`score` and `cold` at once, for times that the model's clock has already read."""
         ends, now = self._resolve(src, dst, ticks)
-        return self.stored.calibration(self._run(ends, now, "logits")), self.stored.features.cold(ends, now)
+        return self.stored.calibration(self.run(ends, now, "logits")), self.stored.features.cold(ends, now)
 
     def _queries(self, src: Any, dst: Any, time: Any) -> tuple[Ints, Ints]:
         return self._resolve(src, dst, None if time is None else self.stored.schema.clock.ticks(time))
@@ -83,10 +85,11 @@ class Scorer:
             )
         return ends, self.stored.features.moments(ticks, len(ends))
 
-    def _run(self, ends: Ints, now: Ints, output: Output) -> Floats:
+    def run(self, ends: Ints, now: Ints, output: Output) -> Floats:
+        """The network's raw output for (pairs, 2) node indices at (pairs,) moments."""
         features = self.stored.features
         if not len(ends):  # Any pair will do to learn the shape of no results.
-            return self._run(np.zeros((1, 2), np.int64), features.moments(None, 1), output)[:0]
+            return self.run(np.zeros((1, 2), np.int64), features.moments(None, 1), output)[:0]
         results = run_pairs(self._backend.runner, features, ends, now, output=output, threads=self._threads)
         if not np.isfinite(results).all():
             raise BackendError(

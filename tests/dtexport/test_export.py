@@ -79,5 +79,5 @@ def test_the_real_builders_reason_reaches_the_user(tmp_path):
 
 def test_half_precision_is_in_the_graph(model):
     for precision, dtype in (("fp32", onnx.TensorProto.FLOAT), ("fp16", onnx.TensorProto.FLOAT16)):
-        graph = onnx.load_from_string(Exported.open(Folder.open(model), precision).read("encoder_4")).graph
+        graph = onnx.load_from_string(Exported.open(Folder.open(model), precision).read("encoder_8")).graph
         assert {tensor.data_type for tensor in graph.initializer if len(tensor.dims) == 2} == {dtype}

@@ -17,7 +17,19 @@ def test_train_says_what_it_understood_and_beats_the_rules(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     (tmp_path / "quick.toml").write_text("test_edges = 200\nepochs = 9\nwindow = 12")
     dtformer("generate", "edges.csv", "--edges", 6000, "--nodes", 400)
-    result = dtformer("train", "edges.csv", "--snapshot", "2d", "--config", "quick.toml", "--epochs", 2)
+    result = dtformer(
+        "train",
+        "edges.csv",
+        "--snapshot",
+        "2d",
+        "--config",
+        "quick.toml",
+        "--epochs",
+        2,
+        "--split",
+        "70/20/10",
+    )
+    assert "4,200 training, 1,200 validation and 600 test" in result.stderr
     assert "6,000 edges" in result.stderr
     assert "60 snapshots of 2d" in result.stderr
     assert "Epoch 2: 100%" in result.stderr
@@ -42,6 +54,8 @@ ROWS = "src,dst,time\n" + "".join(f"a{row % 3},b{row % 4},{1_700_000_000 + row}\
         (ROWS, "", ["--snapshot", "soon"], "soon"),
         (ROWS, "", ["--snapshot", "1s", "--snapshots", 9], "not both"),
         (ROWS, "", ["--epochs", 0], "epochs"),
+        (ROWS, "", ["--split", "90/10"], "three shares"),
+        (ROWS, "", ["--split", "most"], "70/15/15"),
         (ROWS, "", ["--seed", -1], "seed"),
         (ROWS, "", ["--device", "cuda:99"], "cuda:99"),
         (ROWS, "", ["--preset", "best"], "--preset"),

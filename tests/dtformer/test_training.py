@@ -5,8 +5,8 @@ import torch
 
 import dtformer
 from dtformer import fitting
-from dtformer.dataset import Dataset
 from dtformer.negatives import Negatives
+from dtformer.preparing import prepare
 from dtformer.settings import Settings
 from dtrt.folder import Folder
 from dtrt.tables import ReadOptions, read_log
@@ -41,9 +41,7 @@ def test_early_stopping_keeps_the_best_weights(log_file, monkeypatch):
         return contest.log_boost + margin
 
     monkeypatch.setattr(fitting, "contest_logits", scripted)
-    network, curve = fitting.fit(
-        Dataset.prepare(read_log(log_file), settings), settings, torch.device("cpu"), False
-    )
+    network, curve = fitting.fit(prepare(read_log(log_file), settings), settings, torch.device("cpu"), False)
     assert len(curve) == 4
     same = [
         all(torch.equal(state[name], weight) for name, weight in network.state_dict().items())
@@ -64,13 +62,13 @@ def test_the_split_is_by_time_and_never_parts_equal_times(times, sizes):
     log = read_log(
         pd.DataFrame({"src": 1, "dst": 2, "time": list(times)[::-1]}), ReadOptions(time_unit="steps")
     )
-    data = Dataset.prepare(log, Settings.of("default", {"history": "event"}))
+    data = prepare(log, Settings.of("default", {"history": "event"}))
     assert tuple(map(len, (data.training, data.validation, data.test))) == sizes
 
 
 @pytest.mark.parametrize("reading", [{}, {"undirected": True}, {"bipartite": True}])
 def test_the_boost_undoes_the_bias_of_hard_negatives(log_file, reading):
-    data = Dataset.prepare(read_log(log_file, ReadOptions(**reading)), Settings.of())
+    data = prepare(read_log(log_file, ReadOptions(**reading)), Settings.of())
     pool = data.destinations(data.training)
     contest = Negatives(data, data.training, 100_000, hard=0.6).draw(
         np.array([0, 700, 2300]), np.random.default_rng(0)

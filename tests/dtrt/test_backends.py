@@ -10,12 +10,11 @@ import pytest
 
 from dtformer.eager import EagerRunner
 from dtformer.training import load_network
-from dtrt import BackendError, InputError, Scorer
+from dtrt import InputError, Scorer
 from dtrt.backends import ACCELERATORS, Backend
+from dtrt.errors import UnavailableError
 from dtrt.folder import Folder
 from dtrt.stored import Stored
-
-UNAVAILABLE = ("not installed", "no usable", "no NVIDIA", "finds no", "has no CUDA")
 
 
 @pytest.fixture(params=["cpu", *ACCELERATORS, "tensorrt double"])
@@ -33,11 +32,8 @@ def load(request, own_model):
 def scorer(load):
     try:
         return load()
-    except BackendError as error:
-        # Only an absent device or package skips. A backend that is present and wrong fails.
-        if any(reason in str(error) for reason in UNAVAILABLE):
-            pytest.skip(str(error))
-        raise
+    except UnavailableError as error:  # A backend that is present and wrong still fails.
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="module")

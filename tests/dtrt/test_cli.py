@@ -86,3 +86,13 @@ def test_bad_input_is_one_line_and_harms_nothing(own_model, monkeypatch, rows, o
     assert_one_line_error(dtrt("score", "pairs.csv", "--out", "scores.csv", *options), message, alone=True)
     assert (folder / "scores.csv").read_text() == "earlier"
     assert fingerprint(own_model) == before
+
+
+def test_percentiles_and_skipped_rows_keep_their_places(model):
+    rows = "src,dst\n1,2\n,2\n3,4\n"
+    result = dtrt("score", "-", "--model", model, "--percentile", "--skip-bad-rows", input=rows)
+    header, first, skipped, last = csv.reader(io.StringIO(result.stdout))
+    assert (header[2:], skipped) == (["score", "cold", "percentile"], ["", "2", "", "", ""])
+    expected = Scorer.load(model, "cpu").percentile([float(first[2]), float(last[2])])
+    assert [float(first[4]), float(last[4])] == pytest.approx(expected, abs=1e-3)
+    assert "line 3" in result.stderr

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dtformer.dataset import Dataset
+from dtformer.preparing import prepare
 from dtformer.settings import Settings
 from dtrt import Scorer
 from dtrt.tables import read_log
@@ -40,7 +40,7 @@ def test_memory_follows_edges_not_ids_nodes_or_snapshots(affinity_width, fixed_b
         pd.DataFrame({"src": ends[:, 0], "dst": ends[:, 1], "time": 10**9 + 1000 * np.arange(edges)})
     )
     tracemalloc.start()
-    features = Dataset.prepare(
+    features = prepare(
         log, Settings.of("default", {"affinity_width": affinity_width}), snapshots=10**7
     ).features
     features.build(rng.integers(2 * edges, size=(100, 2)), features.moments(None, 100))

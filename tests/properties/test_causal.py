@@ -56,6 +56,6 @@ def test_a_graph_with_no_structure_scores_at_chance(history, tmp_path):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.integers(1500, size=(6000, 3)), columns=["src", "dst", "time"])
     options = models.QUICK | {"test_edges": 250, "history": history, "time_unit": "steps"}
-    metrics = dtformer.train(table, tmp_path / "model", **options).test["DTFormer"]
+    metrics = dtformer.train(table, tmp_path / "model", **options).test.metrics["overall"]["DTFormer"]
     assert metrics["mrr"] < 0.02  # Chance is 0.0075, with a standard error of 0.0025.
     assert metrics["auc"] == pytest.approx(0.5, abs=0.08)

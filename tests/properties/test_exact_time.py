@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dtformer.dataset import Dataset
+from dtformer.preparing import prepare
 from dtformer.settings import Settings
 from dtrt import Scorer
 from dtrt.grid import Grid
@@ -42,7 +42,7 @@ def test_the_widest_gaps_do_not_overflow(preset):
 def test_nanoseconds_stay_distinct_from_the_table_to_the_history():
     times = 1_700_000_000_123_456_789 + np.arange(10)
     log = read_log(pd.DataFrame({"src": range(10), "dst": range(1, 11), "time": times}))
-    assert Dataset.prepare(log, Settings.of()).features.history.times.tolist() == times.tolist()
+    assert prepare(log, Settings.of()).features.history.times.tolist() == times.tolist()
 
 
 def test_the_local_time_zone_changes_nothing(model):

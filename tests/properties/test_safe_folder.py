@@ -43,7 +43,7 @@ def test_any_damaged_file_is_refused_by_name(own_model, damage):
 
 
 @pytest.mark.parametrize(
-    "name", ["merged.onnx", "encoder_4.onnx", "weights.safetensors", "history_times.npy"]
+    "name", ["merged.onnx", "encoder_8.onnx", "weights.safetensors", "history_times.npy"]
 )
 def test_a_scorer_refuses_a_swapped_file(own_model, name):
     files = Folder.open(own_model).manifest["files"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dtrt.batches import Runner
-from dtrt.errors import BackendError, InputError
+from dtrt.errors import BackendError, InputError, UnavailableError
 from dtrt.exported import Exported
 
 ACCELERATORS = ("tensorrt", "cuda", "webgpu")
@@ -39,7 +39,8 @@ def _open(exported: Exported, name: str) -> Runner:
 
         return open_session(exported, name)
     except BackendError as error:
-        raise BackendError(f"Backend {name} cannot run here: {str(error).rstrip('.')}.") from error
+        kind = UnavailableError if isinstance(error, UnavailableError) else BackendError
+        raise kind(f"Backend {name} cannot run here: {str(error).rstrip('.')}.") from error
 
 
 def _fastest(exported: Exported, threads: int) -> Backend:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dtrt.errors import BackendError
+from dtrt.errors import BackendError, UnavailableError
 from dtrt.extras import require
 
 ALIGNMENT = 256
@@ -19,9 +19,9 @@ class Stream:
         try:
             count = self.call("cudaGetDeviceCount")
         except (BackendError, RuntimeError) as error:
-            raise BackendError(f"there is no usable NVIDIA GPU ({error}). Use --backend cpu") from error
+            raise UnavailableError(f"there is no usable NVIDIA GPU ({error}). Use --backend cpu") from error
         if not count:
-            raise BackendError("there is no NVIDIA GPU. Use --backend cpu")
+            raise UnavailableError("there is no NVIDIA GPU. Use --backend cpu")
         self.handle = self.call("cudaStreamCreateWithFlags", self.cuda.cudaStreamNonBlocking)
         weakref.finalize(self, self.cuda.cudaStreamDestroy, self.handle)
 

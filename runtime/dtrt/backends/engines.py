@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
-from dtrt.errors import BackendError
+from dtrt.errors import BackendError, UnavailableError
 from dtrt.exported import Exported, graph_file
 from dtrt.extras import require
 from dtrt.folder import digest, write_file
@@ -25,7 +25,7 @@ def tensorrt_flavours() -> list[str]:
     """The installed ones, preferred first. They have the same classes and methods."""
     flavours = [name for name in ("tensorrt", "tensorrt_rtx") if find_spec(name)]
     if not flavours:
-        raise BackendError(
+        raise UnavailableError(
             "TensorRT is not installed. Add the 'trt' extra (pip install '.[trt]' in a checkout), "
             "or 'trt-rtx', which builds without a GPU"
         )

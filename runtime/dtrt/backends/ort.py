@@ -10,7 +10,7 @@ from typing import Any
 
 from dtrt.arrays import Floats, Tensors
 from dtrt.batches import Output
-from dtrt.errors import BackendError
+from dtrt.errors import BackendError, UnavailableError
 from dtrt.exported import MERGED, Exported
 from dtrt.extras import require
 
@@ -79,15 +79,15 @@ def open_session(exported: Exported, device: str) -> Session:
 
 def _prepare_cuda() -> None:
     if _CUDA not in onnxruntime.get_available_providers():
-        raise BackendError(
+        raise UnavailableError(
             "this ONNX Runtime has no CUDA. Replace the onnxruntime package with onnxruntime-gpu"
         )
     try:
         status = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1").cuInit(0)
     except OSError as error:
-        raise BackendError("there is no NVIDIA driver. Install one, or use --backend cpu") from error
+        raise UnavailableError("there is no NVIDIA driver. Install one, or use --backend cpu") from error
     if status:
-        raise BackendError(f"the NVIDIA driver finds no usable GPU (error {status}). Use --backend cpu")
+        raise UnavailableError(f"the NVIDIA driver finds no usable GPU (error {status}). Use --backend cpu")
     with contextlib.redirect_stdout(io.StringIO()):  # It prints its advice, and stdout is for results.
         onnxruntime.preload_dlls()
 
@@ -107,6 +107,6 @@ def _webgpu_adapter() -> Any:
     for device in onnxruntime.get_ep_devices():
         if device.ep_name == name:
             return device
-    raise BackendError(
+    raise UnavailableError(
         "WebGPU finds no GPU. Install its Vulkan, Metal or Direct3D driver, or use --backend cpu"
     )

@@ -43,10 +43,12 @@ class FeatureBuilder:
         # Nothing is visible up to the first edge, and stopping there keeps every gap within int64.
         return np.broadcast_to(np.maximum(times, self.history.times[0]), count)
 
-    def build(self, ends: Ints, now: Ints, padding: int = 0) -> Tensors:
+    def build(self, ends: Ints, now: Ints, padding: int = 0, *, windows: bool = True) -> Tensors:
         """The network's inputs for (pairs, 2) node indices at (pairs,) moments, with spare empty slots if asked."""
         views = Views.of(self.history, ends, now)
-        inputs = {"pairs": views.pairs.astype(np.int32), **self._windows.build(views, padding)}
+        inputs: Tensors = {"pairs": views.pairs.astype(np.int32)}
+        if windows:
+            inputs |= self._windows.build(views, padding)
         if self._summaries:
             inputs |= self._summaries.build(views)
         if self.vectors:

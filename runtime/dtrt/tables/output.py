@@ -49,7 +49,9 @@ class Writer:
         self._sink: Any = None
         self._escaped = 0
 
-    def write(self, chunk: "PairChunk", scores: Floats, cold: Flags) -> None:
+    def write(
+        self, chunk: "PairChunk", scores: Floats, cold: Flags, percentiles: Floats | None = None
+    ) -> None:
         """Write a chunk's rows, with the scores (good,) and cold flags (good, 2) of its good ones."""
         if (
             self._names is None
@@ -59,24 +61,25 @@ class Writer:
             and os.path.samestat(chunk.stat, self._out.stat())
         ):
             raise InputError(f"{self._out} is the input file. Pass another --out.")
-        score, code = np.zeros(len(chunk.good)), np.zeros(len(chunk.good), np.int8)
-        score[chunk.good], code[chunk.good] = scores, cold[:, 0] + 2 * cold[:, 1]
-        flags = arrow.strings(["", "src", "dst", "both"]).take(arrow.from_numpy(code))
-        self._write(
-            [*chunk.names, "score", "cold"], [*chunk.columns, arrow.from_numpy(score, chunk.good), flags]
-        )
 
-    def write_columns(self, columns: dict[str, Any]) -> None:
-        """Write any other result: lists of text, or NumPy arrays of numbers, by name."""
-        arrays = [
-            arrow.strings(cells) if isinstance(cells, list) else arrow.from_numpy(cells)
-            for cells in columns.values()
-        ]
-        self._write(list(columns), arrays)
+        def spread(values: Any) -> Any:
+            """One value for every row, with zeros in the bad ones."""
+            every = np.zeros(len(chunk.good), values.dtype)
+            every[chunk.good] = values
+            return every
 
-    def _write(self, names: list[str], columns: list[Column]) -> None:
+        code = arrow.from_numpy(spread(cold[:, 0] + 2 * cold[:, 1]))
+        added = {
+            "score": arrow.from_numpy(spread(scores), chunk.good),
+            "cold": arrow.strings(["", "src", "dst", "both"]).take(code),
+        }
+        if percentiles is not None:
+            added["percentile"] = arrow.from_numpy(spread(percentiles), chunk.good)
+        self._write([*chunk.names, *added], [*chunk.columns, *added.values()], len(added))
+
+    def _write(self, names: list[str], columns: list[Column], added: int) -> None:
         if self._names is None:
-            self._names = self._unique(names)
+            self._names = self._unique(names, added)
             if self._form in ("csv", "tsv"):
                 self._write_text([arrow.strings([name]) for name in self._names])
         if self._form == "parquet":
@@ -86,10 +89,10 @@ class Writer:
         else:
             self._write_text(columns)
 
-    def _unique(self, names: list[str]) -> list[str]:
-        """Rename input columns that clash, so that "score" and "cold" are always the new ones."""
+    def _unique(self, names: list[str], added: int) -> list[str]:
+        """Rename input columns that clash, so that the added columns always have their own names."""
         unique, taken = list(names), set[str]()
-        for i in sorted(range(len(names)), key=lambda i: i < len(names) - 2):
+        for i in sorted(range(len(names)), key=lambda i: i < len(names) - added):
             if not names[i] and self._form in ("parquet", "jsonl"):
                 unique[i] = f"column_{i + 1}"
             while unique[i] and unique[i].strip().lower() in taken:

@@ -237,13 +237,16 @@ def test_a_pipe_is_written_in_place(save, tmp_path):
 
 def test_redirected_standard_output_is_not_replaced(save):
     script = """
-from dtrt.tables import write_scores
-with write_scores("/dev/stdout") as writer:
-    writer.write_columns({"id": ["a"]})
+import sys, numpy
+from dtrt.tables import Schema, read_pairs, write_scores
+with read_pairs(sys.argv[1], Schema()) as chunks, write_scores("/dev/stdout") as writer:
+    writer.write(next(iter(chunks)), numpy.array([0.5]), numpy.zeros((1, 2), bool))
 """
     if not Path("/dev/stdout").exists():
         pytest.skip("there is no /dev/stdout")
     out = save("before\n")
     with out.open("ab") as file:
-        subprocess.run([sys.executable, "-c", script], stdout=file, check=True)
-    assert out.read_text() == "before\nid\na\n"
+        subprocess.run(
+            [sys.executable, "-c", script, save("src,dst\na,b\n", "pairs.csv")], stdout=file, check=True
+        )
+    assert out.read_text() == "before\nsrc,dst,score,cold\na,b,0.5,\n"

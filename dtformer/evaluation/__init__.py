@@ -1,0 +1,7 @@
+"""Rank held-out edges against other destinations, for the model and for simple rules alike."""
+
+from dtformer.evaluation.ranking import Scorers, rank_edges
+from dtformer.evaluation.results import MODEL, Evaluation
+from dtformer.evaluation.saved import evaluate
+
+__all__ = ["MODEL", "Evaluation", "Scorers", "evaluate", "rank_edges"]

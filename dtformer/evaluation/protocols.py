@@ -1,0 +1,103 @@
+"""What each protocol ranks an edge against."""
+
+import numpy as np
+
+from dtformer.dataset import Dataset, sample
+from dtformer.negatives import Contest
+from dtrt.arrays import Flags, Ints
+from dtrt.errors import InputError
+from dtrt.history import pack, unpack
+
+PROTOCOLS = {
+    "default": "random destinations, filtered",
+    "paper": "random destinations, unfiltered",
+    "roland": "random destinations, filtered; each source's best-scored edge, averaged within each snapshot",
+    "tgb": "destinations, up to half of them the source's past ones",
+    "all": "destinations, which is all of them, filtered",
+}
+
+
+class Protocol:
+    """An edge's negatives depend on the seed and on that edge, and not on which others are evaluated with it."""
+
+    def __init__(self, name: str, data: Dataset, split: range, negatives: int, seed: int) -> None:
+        if name not in PROTOCOLS:
+            raise InputError(f"There is no protocol {name!r}. Choose one of {', '.join(PROTOCOLS)}.")
+        if name == "paper" and data.features.settings.history != "event":
+            raise InputError("The paper's protocol needs a model that was trained with --history event.")
+        if negatives < 1 or seed < 0:
+            raise InputError("Evaluation needs at least one negative, and a seed from 0.")
+        self.name, self._data, self._split, self._seed = name, data, split, seed
+        self._pool = data.destinations(split)
+        self.negatives = len(self._pool) if name == "all" else negatives
+        rng = np.random.default_rng([seed, 2])
+        self._ends, self._now = data.queries(np.arange(split.start, split.stop), rng)
+        self._rng = rng
+
+    def choose(self, count: int | None) -> Ints:
+        """The positions of all the split's edges, or of a seeded sample."""
+        if count is not None and count < 1:
+            raise InputError(f"Evaluation needs at least one edge, not {count}.")
+        chosen = sample(self._split, count or len(self._split), self._rng)
+        if self.name != "roland":
+            return chosen
+        # A source's best edge is one among all of its edges in the snapshot, so the sample takes whole groups.
+        every = np.arange(self._split.start, self._split.stop)
+        return every[np.isin(self.groups(every), self.groups(chosen))]
+
+    def sources(self, positions: Ints) -> Ints:
+        return self._ends[:, 0].take(positions - self._split.start)
+
+    def groups(self, positions: Ints) -> Ints:
+        """pack(snapshot, source) of each edge."""
+        features = self._data.features
+        return pack(features.grid.index(features.history.times[positions]), self.sources(positions))
+
+    def draw(self, positions: Ints) -> tuple[Contest, Flags]:
+        """Candidates, and which of the negatives count.
+
+        Column 0 is the real destination. Column 1 is a uniform draw, which calibration is judged against whatever
+        the protocol. The negatives follow.
+        """
+        ends, now = self._ends[positions - self._split.start], self._now[positions - self._split.start]
+        candidates = np.empty((len(positions), 2 + self.negatives), np.int64)
+        candidates[:, 0] = ends[:, 1]
+        keys = self.groups(positions) if self.name == "roland" else positions
+        for row, key in enumerate(keys.tolist()):
+            rng = np.random.default_rng([self._seed, 3, key])
+            candidates[row, 1:] = self._pool[rng.integers(len(self._pool), size=1 + self.negatives)]
+            if self.name == "all":
+                candidates[row, 2:] = rng.permutation(self._pool)
+            elif self.name == "tgb":
+                past = rng.permutation(self._past_destinations(ends[row, 0], now[row]))[: self.negatives // 2]
+                candidates[row, 2 + rng.permutation(self.negatives)[: len(past)]] = past
+        contest = Contest(ends[:, 0], candidates, now)
+        return contest, self._kept(positions, contest)
+
+    def _past_destinations(self, src: int, now: int) -> Ints:
+        history, node = self._data.features.history, np.array([src])
+        runs = history.by_node
+        _, entries = unpack(runs.keys[runs.start(node)[0] : runs.stop(node, history.cut(np.array([now])))[0]])
+        return np.unique(
+            history.ends.take((entries if self._data.symmetric else entries[entries % 2 == 0]) ^ 1)
+        )
+
+    def _kept(self, positions: Ints, contest: Contest) -> Flags:
+        """Filtering drops the negatives that the source really links to in the edge's snapshot."""
+        negatives, features = contest.candidates[:, 2:], self._data.features
+        if self.name == "paper":
+            kept: Flags = negatives != contest.candidates[:, :1]
+            return kept
+        history, times = features.history, features.history.times[positions, None]
+        start, width = features.grid.start(times), features.grid.width
+        if self.name == "tgb" and features.settings.history == "event":  # TGB filters by the timestamp.
+            start, width = times, 1
+        groups = history.find_pairs(contest.src[:, None], negatives)
+        row, column = np.nonzero(groups < len(history.pairs))
+        before, after = (
+            history.by_pair.stop(groups[row, column], history.cut(moment[row, 0]))
+            for moment in (start, start + width)
+        )
+        kept = np.ones(negatives.shape, bool)
+        kept[row, column] = before == after
+        return kept

@@ -1,0 +1,45 @@
+"""Evaluate a saved model on the runtime."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from dtformer.dataset import Dataset
+from dtformer.evaluation.ranking import rank_edges
+from dtformer.evaluation.report import render
+from dtformer.evaluation.results import MODEL, Evaluation
+from dtformer.negatives import Contest
+from dtrt import Scorer
+from dtrt.arrays import Floats
+from dtrt.errors import InputError
+from dtrt.folder import Folder, write_file
+
+
+def evaluate(
+    model: str | os.PathLike[str] = "model",
+    *,
+    backend: str = "auto",
+    report: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Evaluation:
+    """Evaluate an exported model, and write an HTML page to `report` if given.
+
+    `options` are protocol, split, edges, negatives, seed and progress, as for `dtformer evaluate`.
+    """
+    page = None if report is None else Path(report)
+    if page and not (page.suffix.lower() in (".html", ".htm") and page.parent.is_dir()):
+        raise InputError(
+            f"The report cannot be written to {page}. Name an .html file in a folder that exists."
+        )
+    manifest, scorer = Folder.open(model).manifest, Scorer.load(model, backend)
+    data = Dataset.restore(scorer.stored, manifest["split"])
+    result = rank_edges(
+        data, {MODEL: lambda contest: runtime_logits(scorer, contest)}, scorer.stored.calibration, **options
+    )
+    if page:
+        write_file(page, render(result, manifest, Path(model).resolve().name).encode(errors="replace"))
+    return result
+
+
+def runtime_logits(scorer: Scorer, contest: Contest) -> Floats:
+    return scorer.run(*contest.pairs(), "logits").reshape(contest.candidates.shape)

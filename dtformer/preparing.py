@@ -1,0 +1,60 @@
+"""Index a log, lay the snapshot grid over it, and split it by time."""
+
+import numpy as np
+
+from dtformer.dataset import Dataset
+from dtformer.settings import Settings, TrainingSettings
+from dtformer.spectral import fit_vectors
+from dtrt.arrays import Ints
+from dtrt.errors import InputError
+from dtrt.features import FeatureBuilder
+from dtrt.grid import Grid
+from dtrt.history import History
+from dtrt.tables import Log
+
+_REFIT_TAIL = 0.03
+
+
+def prepare(
+    log: Log, settings: Settings, snapshot: str | None = None, snapshots: int | None = None
+) -> Dataset:
+    if snapshot is not None and snapshots is not None:
+        raise InputError("Give --snapshot or --snapshots, not both.")
+    times = np.sort(log.times)
+    first, second = _split(times, settings.training)
+    width = None if snapshot is None else log.clock.duration(snapshot)
+    grid = Grid.fit(times, width=width, count=snapshots, second=log.clock.second)
+    if settings.features.history == "snapshot" and grid.index(times[first - 1 : first])[0] == 0:
+        raise InputError(
+            "Every training edge is in the first snapshot, so none has a past to learn from. "
+            "Use more snapshots, or --history event."
+        )
+    training = log.times < times[first]
+    del times
+    schema, edge_features, node_features = log.encode(training)
+    history = History.build(log.ends, log.times, edge_features, node_features, undirected=log.undirected)
+    vectors = (
+        fit_vectors(history, settings.features.affinity_width) if settings.features.affinity_width else None
+    )
+    return Dataset(
+        schema, log.nodes, FeatureBuilder(history, grid, settings.features, vectors), first, second
+    )
+
+
+def _split(times: Ints, settings: TrainingSettings) -> tuple[int, int]:
+    """Where validation and test begin: as near the shares as can be without parting equal times."""
+    changes = np.flatnonzero(np.diff(times)) + 1
+    if len(changes) < 2:
+        raise InputError(
+            "Training, validation and test need at least three different times, and the log has "
+            f"{len(changes) + min(len(times), 1)}. Check that --time names the right column."
+        )
+
+    def nearest(places: Ints, share: float) -> int:
+        return int(places[np.abs(places - share * len(times)).argmin()])
+
+    if settings.refit:
+        return nearest(changes, 1 - _REFIT_TAIL), len(times)
+    training, validation, _ = np.array(settings.split) / sum(settings.split)
+    first = nearest(changes[:-1], training)
+    return first, nearest(changes[changes > first], training + validation)

@@ -1,0 +1,90 @@
+"""What the quality and reproduction scripts share: the public data sets, and a ledger that makes them resumable."""
+
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+import torch
+
+import dtexport
+import dtformer
+from dtformer.dataset import Dataset
+from dtformer.training import Report
+from dtrt import Scorer
+from dtrt.folder import Folder
+
+DATA_SETS: dict[str, tuple[str, dict[str, Any]]] = {
+    "CollegeMsg": ("UCI", {"snapshots": 29}),
+    "soc-sign-bitcoinotc": ("Bitcoin-OTC", {"snapshots": 279}),
+    "email-Eu-core-temporal": ("Email", {"snapshots": 803}),
+    "sx-mathoverflow": ("MathOverflow", {"snapshots": 2350}),
+    "soc-redditHyperlinks-title": ("Reddit-Title", {"snapshots": 178, "edge_features": "PROPERTIES"}),
+    "soc-redditHyperlinks-body": ("Reddit-Body", {"snapshots": 178, "edge_features": "PROPERTIES"}),
+    "ratings": ("MovieLens", {}),
+}
+"""By the end of the published file's name: the data set's name, and how the literature cuts it."""
+
+files_argument = click.argument(
+    "files", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
+)
+threads_option = click.option("--threads", default=1, show_default=True, help="Cores for each run.")
+seeds_option = click.option("--seeds", default=3, show_default=True)
+
+
+def identify(file: Path) -> tuple[str, dict[str, Any]]:
+    for stem, known in DATA_SETS.items():
+        if file.name.split(".")[0].endswith(stem):
+            return known
+    raise click.UsageError(
+        f"{file.name} is not a known data set. Keep its published name: {', '.join(DATA_SETS)}."
+    )
+
+
+class Ledger:
+    """Finished runs, one JSON line each. A run that is there is not repeated."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def run(self, key: dict[str, Any], work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        key = json.loads(json.dumps(key))
+        for line in self._path.read_text().splitlines() if self._path.exists() else []:
+            if (entry := json.loads(line))["key"] == key:
+                return entry["result"]
+        click.echo(f"Running {key}", err=True)
+        result = work()
+        with self._path.open("a") as file:
+            file.write(json.dumps({"key": key, "result": result}) + "\n")
+        return result
+
+
+@contextmanager
+def trained(file: Path, threads: int, **options: Any) -> Iterator[tuple[Scorer, Dataset, Report, float]]:
+    """Train and export in a scratch folder. Gives the scorer, its data, the report and the seconds of training."""
+    torch.set_num_threads(threads)
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        report = dtformer.train(file, folder, test_edges=0, **identify(file)[1], **options)
+        seconds = time.perf_counter() - began
+        dtexport.export(folder)
+        scorer = Scorer.load(folder, threads=threads)
+        yield scorer, Dataset.restore(scorer.stored, Folder.open(folder).manifest["split"]), report, seconds
+
+
+def spread(values: Iterable[float]) -> str:
+    """The mean, and the standard deviation if there are several."""
+    listed = list(values)
+    return f"{np.mean(listed):.3f}" + (f" ± {np.std(listed, ddof=1):.3f}" if len(listed) > 1 else "")
+
+
+def print_table(title: str, rows: dict[str, dict[str, str]]) -> None:
+    columns = list(dict.fromkeys(column for row in rows.values() for column in row))
+    lines = [[title, *columns], ["---", *["--:"] * len(columns)]]
+    lines += [[name, *(row.get(column, "") for column in columns)] for name, row in rows.items()]
+    click.echo("".join(f"| {' | '.join(line)} |\n" for line in lines))

@@ -1,0 +1,114 @@
+"""Check parity and throughput on every GPU backend that runs here, beside eager PyTorch. It needs no data files.
+
+Exits with 1 if a backend is present and fails, and with 2 if there is no GPU backend to check.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import click
+import numpy as np
+import torch
+
+from dtformer.eager import EagerRunner
+from dtformer.synthetic import generate_log, write_log
+from dtformer.training import load_network
+from dtrt import BackendError, Scorer
+from dtrt.backends import ACCELERATORS, Backend
+from dtrt.batches import default_threads
+from dtrt.errors import UnavailableError
+from dtrt.exported import TOLERANCE
+from dtrt.folder import Folder
+from dtrt.stored import Stored
+from experiments import print_table
+from timing import brief_model, distinct_pairs, rate, seconds
+
+NODES = 2000
+SECONDS_PER_TIMING = 0.7
+
+
+def eager(model: Path, device: str) -> Scorer:
+    folder = Folder.open(model)
+    stored = Stored.load(folder)
+    runner = EagerRunner(load_network(folder, stored).to(device))
+    return Scorer(stored, Backend("pytorch", runner), 1 if device == "cpu" else default_threads())
+
+
+def throughput(scorer: Scorer) -> float:
+    """End to end, on as many distinct pairs as take a moment."""
+    draw = partial(distinct_pairs, np.arange(NODES), rng=np.random.default_rng(0))
+    scorer.score(*draw(256))
+    count = 256
+    while count < 10**6 and seconds(scorer.score, *draw(count)) < SECONDS_PER_TIMING / 4:
+        count *= 4
+    return rate(scorer.score, partial(draw, count), repeats=2)
+
+
+def check(
+    model: Path, name: str, queries: list[tuple[np.ndarray, ...]], fp16: bool
+) -> dict[str, dict[str, str]]:
+    reference = eager(model, "cpu")
+    expected = np.concatenate([reference.score(*query) for query in queries])
+    loaders = {("PyTorch, cpu", "fp32"): lambda: reference}
+    if torch.cuda.is_available():
+        loaders["PyTorch, cuda", "fp32"] = partial(eager, model, "cuda")
+    loaders["cpu", "fp32"] = partial(Scorer.load, model, "cpu")
+    for backend in ACCELERATORS:
+        for precision in ("fp32", "fp16")[: 1 + fp16]:
+            loaders[backend, precision] = partial(Scorer.load, model, backend, fp16=precision == "fp16")
+
+    rows = {}
+    for (backend, precision), load in loaders.items():
+        try:
+            scorer = load()
+            worst = np.abs(np.concatenate([scorer.score(*query) for query in queries]) - expected).max()
+            row = {
+                "Result": "passed" if worst <= TOLERANCE[precision] else "FAILED",
+                "Largest difference": f"{worst:.1g}",
+                "Pairs/s": f"{throughput(scorer):,.0f}",
+            }
+        except UnavailableError as error:
+            row = {"Result": f"not run: {error.__cause__}"}
+        except BackendError as error:
+            row = {"Result": f"FAILED: {error}"}
+        rows[f"{backend}, {precision}"] = row
+    print_table(name, rows)
+    return {label: row for label, row in rows.items() if label.startswith(ACCELERATORS) or "cuda" in label}
+
+
+@click.command(help=__doc__)
+def main() -> None:
+    if shutil.which("nvidia-smi"):
+        subprocess.run(
+            ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], check=False
+        )
+    click.echo(
+        f"PyTorch {torch.__version__}, training on {'cuda' if torch.cuda.is_available() else 'cpu'}.\n"
+    )
+    ends, times = generate_log(40_000, NODES)
+    rows = [slice(-1, None), slice(0, 3), slice(100, None, 200)]
+    queries = [(ends[part, 0], ends[part, 1][::-1], times[part]) for part in rows]
+    models = {
+        "Default preset": ({}, True),
+        "Default preset, GRU": ({"intersect": "gru"}, False),
+        "Paper preset, MLP": ({"preset": "paper", "intersect": "mlp"}, False),
+    }
+    results = []
+    with tempfile.TemporaryDirectory() as scratch:
+        write_log(edges := Path(scratch, "edges.csv"), ends, times)
+        for name, (options, fp16) in models.items():
+            model = brief_model(edges, Path(scratch, name), fp16, **options)
+            results += [row["Result"] for row in check(model, name, queries, fp16).values()]
+    if any(result.startswith("FAILED") for result in results):
+        sys.exit(1)
+    if "passed" not in results:
+        click.echo("No GPU backend can run here, so none was checked.", err=True)
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()
