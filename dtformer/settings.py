@@ -96,7 +96,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "embedding_width": 32,
         "head_widths": (64, 32),
         "head_product": True,
-        "epochs": 20,
+        "epochs": 30,
         "patience": 4,
         "epoch_edges": 12800,
         "batch_edges": 64,

@@ -12,10 +12,11 @@ from pathlib import Path
 
 import click
 import numpy as np
+import pyarrow as pa
 import torch
 
 from dtformer.eager import EagerRunner
-from dtformer.synthetic import generate_log, write_log
+from dtformer.synthetic import generate_log
 from dtformer.training import load_network
 from dtrt import BackendError, Scorer
 from dtrt.backends import ACCELERATORS, Backend
@@ -97,9 +98,8 @@ def main() -> None:
         "Default preset, GRU": ({"intersect": "gru"}, False),
         "Paper preset, MLP": ({"preset": "paper", "intersect": "mlp"}, False),
     }
-    results = []
+    edges, results = pa.table({"src": ends[:, 0], "dst": ends[:, 1], "time": times}), []
     with tempfile.TemporaryDirectory() as scratch:
-        write_log(edges := Path(scratch, "edges.csv"), ends, times)
         for name, (options, fp16) in models.items():
             model = brief_model(edges, Path(scratch, name), fp16, **options)
             results += [row["Result"] for row in check(model, name, queries, fp16).values()]

@@ -1,4 +1,4 @@
-"""Time the reader and the writer on a generated CSV file, each in a process of its own.
+"""Time reading with indexing, and reading with writing, on a generated CSV file, each in a process of its own.
 
 python tools/read_benchmark.py --rows 10000000 --nodes 1000000
 """
@@ -33,9 +33,12 @@ def generate(path: Path, rows: int, nodes: int, times: str) -> None:
     ).write_csv(str(path))
 
 
-def read_log(path: Path) -> None:
-    log = tables.read_log(path)
-    log.encode(np.ones(len(log.times), bool))
+def read_and_index(path: Path) -> None:
+    """All that training does before its first step, node vectors included."""
+    from dtformer.preparing import prepare
+    from dtformer.settings import Settings
+
+    prepare(tables.read_log(path), Settings.of())
 
 
 def copy_pairs(path: Path) -> None:
@@ -53,7 +56,7 @@ def measure(task: Callable[[Path], None], path: Path) -> None:
     task(path)
     seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    print(f"{task.__name__:10} {seconds:6.2f} s {cpu:6.2f} CPU s {peak:6.0f} MB")
+    print(f"{task.__name__:15} {seconds:6.2f} s {cpu:6.2f} CPU s {peak:6.0f} MB")
 
 
 @click.command(help=__doc__)
@@ -65,7 +68,7 @@ def main(rows: int, nodes: int, times: str) -> None:
         path = Path(folder) / "edges.csv"
         for step, *arguments in [
             (generate, path, rows, nodes, times),
-            (measure, read_log, path),
+            (measure, read_and_index, path),
             (measure, copy_pairs, path),
         ]:
             process = multiprocessing.get_context("spawn").Process(target=step, args=arguments)

@@ -1,6 +1,6 @@
 """Users' files and data frames to clean arrays, and results back to files.
 
-sources, delimited -> headers -> columns -> cells, times, features -> log, pairs -> output
+sources, files, delimited -> headers -> columns -> cells, times, features -> log, pairs -> output
 """
 
 from importlib import import_module
