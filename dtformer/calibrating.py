@@ -13,10 +13,12 @@ _QUANTILES = 1001
 
 
 def fit_calibration(logits: Floats) -> Calibration:
-    """Platt scaling of (edges, candidates) logits, with each real edge (first) weighing as much as its negatives."""
+    """Platt scaling of (edges, candidates) logits in time order, each real edge (first) against its negatives."""
     real = np.zeros(logits.shape)
     real[:, 0] = 1
-    weights = np.where(real, 1, 1 / (logits.shape[1] - 1)).ravel()
+    # Graphs drift, and scores are used on what comes next, so later edges count for more.
+    lateness = np.arange(1.0, len(logits) + 1)[:, None] ** 2
+    weights = (np.where(real, 1, 1 / (logits.shape[1] - 1)) * lateness / lateness.mean()).ravel()
     inputs = np.stack([logits.ravel(), np.ones(logits.size)], axis=1)
     # The loss trains the logits to be log-odds already. A weak pull back to that keeps a small sample sane.
     start = np.array([1.0, 0.0])

@@ -24,3 +24,9 @@ def test_it_rises_strictly_whatever_it_was_fitted_on(row):
 
 def test_it_is_the_sigmoid_in_the_usual_range():
     assert Calibration(2, 1)(np.array([-0.5, 1], np.float32)) == pytest.approx([0.5, 1 / (1 + np.exp(-3))])
+
+
+def test_it_follows_a_drift():
+    x = np.random.default_rng(0).normal(size=(20_000, 5)) + np.array([1, -1, -1, -1, -1])
+    drift = np.linspace(0, 1, len(x))[:, None]
+    assert fit_calibration(2 * x - drift).intercept == pytest.approx(0.75, abs=0.05)
