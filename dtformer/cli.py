@@ -68,7 +68,7 @@ def train(edges: str, model: Path, config: Path | None, **options: Any) -> None:
     given = {name: value for name, value in options.items() if value is not None}
     report = dtformer.train(edges, model, **changes | given)
     notice(
-        f"Saved epoch {report.best_epoch} of {len(report.epochs)} in {model}. Next, run `dtformer export`."
+        f"Saved epoch {report.best_epoch} of {len(report.epochs)}. Next, run `dtformer export --model {model}`."
     )
     if report.test:
         click.echo(report.test.text(groups=("overall",)))

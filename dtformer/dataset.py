@@ -7,6 +7,7 @@ import numpy as np
 
 from dtrt.arrays import Ints
 from dtrt.features import FeatureBuilder
+from dtrt.grid import long_gaps
 from dtrt.nodes import Nodes
 from dtrt.stored import Stored
 from dtrt.tables import Schema
@@ -92,6 +93,11 @@ class Dataset:
             f"{len(times):,} edges, {nodes}, {duplicates:,} duplicates, {loops:,} self-loops.",
             f"From {clock.show(int(times[0]))} to {clock.show(int(times[-1]))}: "
             f"{snapshots[-1] + 1:,} snapshots of {clock.show_duration(grid.width)}, {empty:,} empty.",
+            *(
+                f"No edge from {clock.show(times[at])} to {clock.show(times[at + 1])}: {at + 1:,} lie before that gap "
+                f"and {len(times) - at - 1:,} after. Check that none has a stray time."
+                for at in long_gaps(times)
+            ),
             f"Split by time: {len(self.training):,} training, {len(self.validation):,} validation "
             f"and {len(self.test):,} test edges.",
             *self.schema.describe_features(),

@@ -23,12 +23,17 @@ def prepare(
     times = np.sort(log.times)
     first, second = _split(times, settings.training)
     width = None if snapshot is None else log.clock.duration(snapshot)
-    grid = Grid.fit(times, width=width, count=snapshots, second=log.clock.second)
-    if settings.features.history == "snapshot" and grid.index(times[first - 1 : first])[0] == 0:
-        raise InputError(
-            "Every training edge is in the first snapshot, so none has a past to learn from. "
-            "Use more snapshots, or --history event."
-        )
+    grid = Grid.fit(
+        times, width=width, count=snapshots, second=log.clock.second, slack=log.clock.rounding(times)
+    )
+    if settings.features.history == "snapshot":
+        low, high = grid.index(times[[first // 100, first - 1 - first // 100]])
+        if low == high:
+            raise InputError(
+                f"The log runs from {log.clock.show(times[0])} to {log.clock.show(times[-1])}, but nearly every "
+                "training edge is in one snapshot, with no past to learn from. "
+                "Fix any stray times, or use more snapshots or --history event."
+            )
     training = log.times < times[first]
     del times
     schema, edge_features, node_features = log.encode(training)

@@ -10,6 +10,10 @@ from typing import Any, Self
 from dtrt.errors import InputError
 from dtrt.settings import FeatureSettings, Section
 
+_WHERE_SETTINGS_ARE = (
+    "docs/settings.md lists them. They take no [tables], and --preset and --snapshot are options."
+)
+
 
 @dataclass(frozen=True)
 class NetworkSettings(Section):
@@ -32,6 +36,9 @@ class NetworkSettings(Section):
         super().__post_init__()
         self.require_positive("channel_width", "position_width", "occurrence_width", "intersect_width")
         self.require_positive("layers", "heads", "feed_forward", "embedding_width")
+        self.require_at_most(512, "channel_width", "position_width", "occurrence_width", "intersect_width")
+        self.require_at_most(4096, "embedding_width", "head_widths")
+        self.require_at_most(16, "layers", "feed_forward")
         sizes = self.patch_sizes
         self.require("patch_sizes", 0 < len(sizes) == len(set(sizes) - {0}), "distinct sizes above 0")
         self.require("head_widths", 0 not in self.head_widths, "widths above 0")
@@ -68,6 +75,7 @@ class TrainingSettings(Section):
         super().__post_init__()
         self.require_positive("epochs", "patience", "batch_edges", "learning_rate", "negatives")
         self.require_positive("validation_edges")
+        self.require("split", not self.refit or self.split == TrainingSettings.split, "left out with --refit")
         self.require("averaging", self.averaging < 1, "below 1")
         self.require("hard_negatives", self.hard_negatives < 1, "below 1")
         self.require("split", len(self.split) == 3 and min(self.split) > 0, "three shares above 0")
@@ -139,8 +147,8 @@ class Settings:
         )
         known = settings.flat()
         for name in values.keys() - known.keys():
-            close = difflib.get_close_matches(name, known, n=1)
-            hint = f"Did you mean {close[0]}?" if close else "docs/settings.md lists them."
+            close = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
+            hint = f"Did you mean {close[0]}?" if close else _WHERE_SETTINGS_ARE
             raise InputError(f"There is no setting {name!r}. {hint}")
         return settings
 

@@ -14,6 +14,7 @@ from dtformer.calibrating import fit_calibration
 from dtformer.dataset import sample
 from dtformer.eager import contest_logits, pick_device
 from dtformer.evaluation import MODEL, Evaluation, rank_edges
+from dtformer.evaluation.ranking import NothingToRankError
 from dtformer.fitting import fit
 from dtformer.negatives import Negatives
 from dtformer.network import DTFormer
@@ -32,7 +33,7 @@ class Report:
     epochs: list[dict[str, float]]
     best_epoch: int
     test: Evaluation | None
-    """None after a refit, or if test_edges is 0."""
+    """None after a refit, if test_edges is 0, or if no edge can be ranked."""
 
 
 def train(
@@ -71,14 +72,17 @@ def train(
     )
     test = None
     if data.test and training.test_edges:
-        test = rank_edges(
-            data,
-            {MODEL: logits},
-            calibration,
-            edges=training.test_edges,
-            seed=training.seed,
-            progress=progress,
-        )
+        try:
+            test = rank_edges(
+                data,
+                {MODEL: logits},
+                calibration,
+                edges=training.test_edges,
+                seed=training.seed,
+                progress=progress,
+            )
+        except NothingToRankError as error:
+            _log.warning("%s", error)
     report = Report(curve, 1 + int(np.argmin([epoch["validation_loss"] for epoch in curve])), test)
 
     stored = Stored(data.schema, data.nodes, data.features, calibration)

@@ -24,6 +24,10 @@ _PAIRS_AT_ONCE = 2**17
 _PERIODS = 10
 
 
+class NothingToRankError(InputError):
+    """The graph is so small or so dense that no edge has a negative."""
+
+
 def rank_edges(
     data: Dataset,
     scorers: Scorers,
@@ -40,7 +44,7 @@ def rank_edges(
     rules = Protocol(protocol, data, _held_out(data, split), negatives, seed)
     positions = rules.choose(edges)
     step = max(_PAIRS_AT_ONCE // (rules.negatives + 2), 1)
-    blocks, kinds = defaultdict(list), []
+    blocks, kinds, contested = defaultdict(list), [], []
     with progress_bar(split.capitalize(), len(positions), progress) as bar:
         for first in range(0, len(positions), step):
             contest, kept = rules.draw(positions[first : first + step])
@@ -49,10 +53,18 @@ def rank_edges(
             for name, score in scores.items():
                 blocks[name].append(_outcomes(name, score, kept))
             kinds.append(_kinds(data, contest.src, contest.candidates[:, 0], contest.now))
+            contested.append(kept.any(axis=1))
             bar.update(len(kept))
 
-    outcomes = {name: np.concatenate(parts, axis=1) for name, parts in blocks.items()}
-    kind = np.concatenate(kinds)
+    # An edge with no negatives left would rank first whatever its score.
+    ranked = np.concatenate(contested)
+    if not ranked.any():
+        raise NothingToRankError(
+            f"No {split} edge can be ranked, because filtering leaves it no negatives: "
+            "its source links to every destination in that snapshot."
+        )
+    outcomes = {name: np.concatenate(parts, axis=1)[:, ranked] for name, parts in blocks.items()}
+    positions, kind = positions[ranked], np.concatenate(kinds)[ranked]
     groups = {
         "overall": np.ones(len(kind), bool),
         **{name: kind == name for name in ("repeated", "new", "cold")},
@@ -74,6 +86,7 @@ def rank_edges(
         data.features.settings.history,
         split,
         len(positions),
+        len(ranked) - len(positions),
         rules.negatives,
         seed,
         {name: summary(rows) for name, rows in groups.items() if rows.any()},

@@ -23,6 +23,8 @@ class Evaluation:
     history: str
     split: str
     edges: int
+    left_out: int
+    """Further edges, which filtering left with no negatives."""
     negatives: int
     seed: int
     metrics: dict[str, dict[str, dict[str, float]]]
@@ -36,7 +38,7 @@ class Evaluation:
         return (
             f"Protocol {self.protocol}, {self.history} history: {self.edges:,} {self.split} edges, "
             f"each against {self.negatives:,} {PROTOCOLS[self.protocol]}."
-        )
+        ) + (f" Left out for want of negatives: {self.left_out:,}." if self.left_out else "")
 
     def table(self, group: str) -> list[list[str]]:
         """A header, and then one row for each scorer."""

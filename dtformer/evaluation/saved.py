@@ -27,7 +27,7 @@ def evaluate(
     `options` are protocol, split, edges, negatives, seed and progress, as for `dtformer evaluate`.
     """
     page = None if report is None else Path(report)
-    if page and not (page.suffix.lower() in (".html", ".htm") and page.parent.is_dir()):
+    if page and not (page.suffix.lower() in (".html", ".htm") and page.parent.is_dir() and not page.is_dir()):
         raise InputError(
             f"The report cannot be written to {page}. Name an .html file in a folder that exists."
         )

@@ -8,6 +8,7 @@ import click
 
 from dtrt import backends
 from dtrt.commands import Commands, model_option, notice
+from dtrt.errors import InputError
 from dtrt.exported import Exported
 from dtrt.folder import Folder
 from dtrt.info import describe
@@ -51,6 +52,8 @@ def score(
     **reading: Any,
 ) -> None:
     """Score each row of PAIRS (- for stdin): a source, a destination and, optionally, a time."""
+    if out and Folder.open(model).owns(out):
+        raise InputError(f"{out} is part of the model. Pass another --out.")
     scorer = Scorer.load(model, backend, fp16=fp16, threads=threads)
     stored = scorer.stored
     with (

@@ -17,6 +17,7 @@ UNITS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": NANO, "m": 60 * NANO, "h": 3600
 # Dates written as one number, and their digits.
 COMPACT_FORMATS = {"%Y%m": 6, "%Y%m%d": 8, "%Y%m%d%H": 10, "%Y%m%d%H%M": 12, "%Y%m%d%H%M%S": 14}
 
+_ROUNDING_NS = 700  # Half a microsecond, plus a float64's spacing at today's epoch seconds.
 _YEAR_10000 = 253_402_300_800
 _SPANS = UNITS | {"w": 7 * UNITS["d"]}
 _SPAN_WORDS = {
@@ -25,12 +26,14 @@ _SPAN_WORDS = {
 }
 
 # What became of a value.
-NUMBER, DATE, BAD, AMBIGUOUS, TOO_FAR, OTHER_UNIT = range(6)
+NUMBER, DATE, BAD, AMBIGUOUS, TOO_FAR, OTHER_UNIT, OTHER_ORDER, NOT_DATE = range(8)
 PROBLEMS = {
     BAD: "is not a date or a number",
     AMBIGUOUS: "could have the day or the month first (say which: --time-format day-first or month-first)",
     TOO_FAR: "is outside the range of this model's times (if its unit differs, pass --time-unit)",
     OTHER_UNIT: "is not in the unit of this model's times (see --time-unit)",
+    OTHER_ORDER: "has its day and month the other way round (pass --time-format day-first or month-first)",
+    NOT_DATE: "is a small number, and this model's times are dates (pass --time-format or --time-unit)",
 }
 
 
@@ -59,11 +62,21 @@ class Clock:
     dated: bool = True  # Whether tick 0 is the start of 1970, UTC.
     format: str | None = None  # "day-first", "month-first", "year-first" or a strptime pattern.
     least: int = 0  # Numbers from 1e8 up to this are epoch times in a coarser unit, and are refused.
+    from_dates: bool = False  # The log held dates, so a number such as 20240131 is surely not seconds.
 
     @property
     def second(self) -> int | None:
         """Ticks in a second, or None if times are plain numbers."""
         return None if self.unit is None else self.resolution
+
+    def rounding(self, times: Ints) -> int:
+        """How many ticks one of a log's times can gain on its way through a float or a datetime."""
+        gaps = np.diff(times)
+        if self.unit not in ("s", "ms", "us") or self.from_dates or self.resolution != NANO:
+            return 0
+        # Whole numbers convert exactly, and a log that is finer than a float64 never passed through one.
+        exact = not (times % UNITS[self.unit]).any() or ((gaps > 0) & (gaps < 100)).any()
+        return 0 if exact else _ROUNDING_NS
 
     def ticks(self, values: Any) -> Ints:
         """Ticks (n,) of one time or a column of times."""
@@ -89,7 +102,11 @@ class Clock:
         kind, reach = times.kind.copy(), TICK_LIMIT // self.resolution
         if self.dated:
             reach = min(reach, _YEAR_10000)
-        kind[(kind < BAD) & ((seconds >= reach) | (seconds <= -reach))] = TOO_FAR
+        # A number that far out is in another unit. A date is just far, and the furthest tick scores the same.
+        kind[(kind == NUMBER) & ((seconds >= reach) | (seconds <= -reach))] = TOO_FAR
+        seconds = np.minimum(np.maximum(seconds, 1 - reach), reach - 1)
+        if self.from_dates:
+            kind[(kind == NUMBER) & (seconds > 0) & (seconds < 10**8)] = NOT_DATE
         if not self.dated:
             kind[kind == DATE] = OTHER_UNIT
         if self.least:

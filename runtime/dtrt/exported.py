@@ -34,7 +34,7 @@ class Exported:
     def open(cls, folder: Folder, precision: Precision = "fp32") -> Self:
         entry = folder.manifest.get("exports", {}).get(precision)
         if entry is None or entry["weights"] != folder.hash("weights.safetensors"):
-            command = "dtformer export" + (" --fp16" if precision == "fp16" else "")
+            command = f"dtformer export --model {folder.path}" + (" --fp16" if precision == "fp16" else "")
             raise FolderError(f"{folder.path} has no {precision} graphs for its weights. Run `{command}`.")
         return cls(folder, precision, entry["graphs"], entry["pair_bytes"])
 

@@ -74,6 +74,10 @@ class Folder:
         self._whole.add(name)
         return file
 
+    def owns(self, file: Path) -> bool:
+        own_name = file.name in (MANIFEST, *self.manifest["files"].values())
+        return own_name and file.resolve().parent == self.path.resolve()
+
     def check(self) -> None:
         for name in self.manifest["files"]:
             self.checked(name)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 from itertools import pairwise
 from typing import Any, Literal, Self, get_args, get_origin
 
+import numpy as np
+
 from dtrt.errors import InputError
 
 Channel = Literal["node", "edge", "position", "occurrence", "intersect"]
@@ -18,8 +20,8 @@ class Section:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if isinstance(value, list):
-                object.__setattr__(self, field.name, value := tuple(value))
+            value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+            object.__setattr__(self, field.name, value := tuple(value) if isinstance(value, list) else value)
             self.require(field.name, _fits(value, field.type), _describe(field.type))
 
     def require(self, name: str, holds: bool, expected: str) -> None:
@@ -29,6 +31,10 @@ class Section:
     def require_positive(self, *names: str) -> None:
         for name in names:
             self.require(name, getattr(self, name) > 0, "above 0")
+
+    def require_at_most(self, limit: int, *names: str) -> None:
+        for name in names:
+            self.require(name, np.max(getattr(self, name), initial=0) <= limit, f"at most {limit:,}")
 
     def require_rising(self, name: str) -> None:
         values = getattr(self, name)
@@ -83,5 +89,7 @@ class FeatureSettings(Section):
         self.require("window", 2 <= self.window <= MAX_WINDOW, f"from 2 to {MAX_WINDOW}")
         self.require("channels", 0 < len(self.channels) == len(set(self.channels)), "one or more, each once")
         self.require_rising("ages")
+        self.require_at_most(100_000, "ages")
+        self.require_at_most(512, "affinity_width")
         if self.summary_spans:
             self.require_rising("summary_spans")

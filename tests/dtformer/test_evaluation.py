@@ -183,3 +183,14 @@ def test_percentiles_of_real_validation_edges_are_uniform(model, log):
     percentiles = scorer.percentile(scorer.score(*log[0][2400:2700].T, log[1][2400:2700]))
     np.testing.assert_allclose(np.sort(percentiles), np.linspace(0, 100, 300), atol=6)
     assert scorer.percentile([0, 1]).tolist() == [0, 100]
+
+
+def test_edges_with_no_negatives_are_not_ranked_first(tmp_path):
+    table = pd.DataFrame({"src": np.arange(100) % 7, "dst": 9, "time": 10**9 + np.arange(100)})
+    assert dtformer.train(table, tmp_path, **QUICK).test is None
+
+    table.loc[99, ["src", "dst", "time"]] = 0, 8, table.time[98]  # Source 0 now links to both at once.
+    data = prepare(read_log(table), Settings.of("paper"))
+    result = rank_edges(data, {MODEL: made_up}, Calibration())
+    assert (result.edges, result.left_out) == (8, 2)
+    assert "want of negatives: 2" in result.title

@@ -73,6 +73,7 @@ def test_a_serving_host_builds_real_engines_without_torch(own_model):
         (None, [], "pairs.csv"),
         ("src,dst,time\n1,2,1770000000\n1,2,soon\n", [], "line 3"),
         ("src,dst\n1,2\n", ["--model", "nowhere"], "no model in nowhere"),
+        ("src,dst\n1,2\n", ["--out", "model/manifest.json"], "part of the model"),
         ("src,dst\n1,2\n", ["--backend", "abacus"], "--backend"),
         ("src,dst\n1,2\n", ["--out", "nowhere/scores.csv"], "nowhere"),
     ],

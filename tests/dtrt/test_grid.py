@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from dtformer.settings import Settings
 from dtrt import InputError
-from dtrt.grid import Grid
+from dtrt.grid import Grid, long_gaps
 from tests.support import models
 
 SECOND = 10**9
@@ -53,3 +53,15 @@ def test_with_no_time_ages_count_back_from_the_last_edge():
     features = models.builder([(0, 1, time, 0) for time in (0, 11, 12, 21)], Settings.of("paper"))
     positions = features.build(np.array([[0, 0]]), features.moments(None, 1))["positions"]
     assert positions.tolist() == [[0, 3, 2, 1, 1]]
+
+
+@pytest.mark.parametrize("strays", [[-20_000 * DAY], [9000 * DAY], [-20_000 * DAY, 2000 * DAY, 9000 * DAY]])
+def test_stray_times_do_not_set_the_default_width(strays):
+    times = np.sort(np.r_[np.arange(0, 10 * DAY, 421 * SECOND), strays])
+    assert Grid.fit(times, second=SECOND).width == 3600 * SECOND
+    assert len(long_gaps(times)) == len(strays)
+
+
+def test_months_are_not_cut_into_weeks():
+    months = np.arange("2020-01", "2022-01", dtype="M8[M]").astype("M8[ns]").view(np.int64)
+    assert Grid.fit(months, second=SECOND).width == 28 * DAY

@@ -1,13 +1,17 @@
 """2. Nothing at or after a query's cut reaches its score, the weights or the calibration."""
 
+from datetime import UTC, datetime
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 
 import dtformer
+from dtformer.preparing import prepare
 from dtformer.settings import Settings
 from dtrt.folder import Folder
+from dtrt.tables import read_log
 from tests.support import models
 
 
@@ -59,3 +63,26 @@ def test_a_graph_with_no_structure_scores_at_chance(history, tmp_path):
     metrics = dtformer.train(table, tmp_path / "model", **options).test.metrics["overall"]["DTFormer"]
     assert metrics["mrr"] < 0.02  # Chance is 0.0075, with a standard error of 0.0025.
     assert metrics["auc"] == pytest.approx(0.5, abs=0.08)
+
+
+@pytest.mark.parametrize("spelling", ["{:.3f}", "{!r}", "{:.9f}"])
+def test_an_edge_does_not_see_itself_through_a_rounded_copy_of_its_time(spelling):
+    written = [
+        spelling.format(time)
+        for time in (1.7e9 + np.sort(np.random.default_rng(0).random(300)) * 1e6).tolist()
+    ]
+    data = prepare(
+        read_log(pd.DataFrame({"src": 1, "dst": 2, "time": written})),
+        Settings.of("paper", {"history": "event"}),
+    )
+    floats = list(map(float, written))
+    for copy in (
+        written,
+        floats,
+        pd.to_datetime(floats, unit="s"),
+        [datetime.fromtimestamp(t, UTC) for t in floats],
+    ):
+        ticks = data.schema.clock.ticks(copy)
+        for later, seen in ((0, 0), (2000, 1)):
+            cuts = data.features.history.cut(data.features.moments(ticks + later, 300))
+            assert cuts.tolist() == list(range(seen, 300 + seen))

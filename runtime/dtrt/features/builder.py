@@ -38,8 +38,7 @@ class FeatureBuilder:
         """The moment before which each of `count` queries sees edges, and from which ages count back."""
         if times is None:
             return np.full(count, self.history.times[-1] + 1)
-        if self.settings.history == "snapshot":
-            times = self.grid.start(times)
+        times = self.grid.start(times) if self.settings.history == "snapshot" else times - self.grid.slack
         # Nothing is visible up to the first edge, and stopping there keeps every gap within int64.
         return np.broadcast_to(np.maximum(times, self.history.times[0]), count)
 

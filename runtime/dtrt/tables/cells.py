@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dtrt.arrays import Ints
-from dtrt.clock import AMBIGUOUS, BAD, PROBLEMS, Clock, Times
+from dtrt.clock import AMBIGUOUS, BAD, OTHER_ORDER, PROBLEMS, Clock, Times
 from dtrt.errors import InputError
 from dtrt.nodes import id_text, why_not_id
 from dtrt.tables import arrow
@@ -54,7 +54,7 @@ def to_ticks(table: Table, rows: Rows, column: int, cells: Column, times: Times,
         return f"{quoted(cells[at])} in {table.label(column)} {PROBLEMS[kind[at]]}{hint}"
 
     # Skipping would drop rows that are sound.
-    if (doubtful := (kind == AMBIGUOUS) & rows.good).any():
+    if (doubtful := ((kind == AMBIGUOUS) | (kind == OTHER_ORDER)) & rows.good).any():
         at = int(np.argmax(doubtful))
         raise InputError(f"{table.place(int(rows.numbers[at]))}: {reason(at)}.")
     rows.reject(kind >= BAD, reason)

@@ -123,5 +123,7 @@ def _adjusted(clock: Clock, options: ReadOptions) -> Clock:
             )
         clock = replace(clock, unit=options.time_unit)
     if options.time_unit is not None:
-        clock = replace(clock, least=0, format=None if clock.format in COMPACT_FORMATS else clock.format)
+        clock = replace(
+            clock, least=0, from_dates=False, format=None if clock.format in COMPACT_FORMATS else clock.format
+        )
     return replace(clock, format=options.time_format or clock.format)

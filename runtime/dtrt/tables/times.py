@@ -17,6 +17,7 @@ from dtrt.clock import (
     DATE,
     NANO,
     NUMBER,
+    OTHER_ORDER,
     TICK_LIMIT,
     UNITS,
     Clock,
@@ -41,6 +42,7 @@ _ORDERED_DAYS = {
     "month-first": ("%m %d %Y", "%m %d %y"),
     "year-first": ("%y %m %d",),
 }
+_SWAPPED = {"day-first": "month-first", "month-first": "day-first"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NO_TIME = -(2**62)
 
@@ -67,6 +69,9 @@ def parse_values(values: Any, form: str | None) -> Times:
 
 def parse_times(column: Column, form: str | None) -> tuple[Times, str | None]:
     """Parse a column. Also gives `form`, or the order of day and month if the column settled it."""
+    if pa.types.is_duration(column.type) or isinstance(column.type, pa.BaseExtensionType):
+        # Spans and pandas periods are stored as counts, which would pass for times.
+        return Times.of(np.zeros(len(column), np.int64), BAD), form
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("s"))
     if pa.types.is_timestamp(column.type):
@@ -151,6 +156,8 @@ def _dates(text: Column, form: str | None) -> tuple[Times, str | None]:
     times.kind[bad | (offsets == _NO_TIME) | (seconds.whole > 60)] = BAD
     if len(best) > 1:
         times.kind[bad & np.array([_day(text, best[0]) != _NO_TIME for text in days])[codes]] = AMBIGUOUS
+    elif not best and (other := _SWAPPED.get(form or "")):
+        times.kind[bad & np.array([_day(text, other) != _NO_TIME for text in days])[codes]] = OTHER_ORDER
     return times, form
 
 
@@ -221,7 +228,7 @@ def fit_clock(times: Times, unit: str | None, form: str | None, place: Callable[
     seconds, _ = to_seconds(Times.of(np.array([low, high]), kind), unit)
     reach = max(-int(seconds[0]), int(seconds[1])) * 1.1  # Leave room to ask about the future.
     resolution = next((ticks for ticks in (NANO, 10**6, 10**3) if reach * ticks < TICK_LIMIT), 1)
-    return Clock(unit, resolution, dated, form, least)
+    return Clock(unit, resolution, dated, form, least, from_dates=kind == DATE)
 
 
 def _span(times: Times) -> tuple[int, int]:
