@@ -9,6 +9,7 @@ import click
 
 from dtformer.evaluation import MODEL, rank_edges
 from dtformer.evaluation.saved import runtime_logits
+from dtformer.settings import Settings
 from experiments import (
     Ledger,
     files_argument,
@@ -41,16 +42,11 @@ PARTS: dict[str, tuple[list[str], dict[str, dict[str, Any]]]] = {
 }
 # The paper's features and loss on a network as narrow as the default preset's, for a few CPU minutes a run.
 NARROW = {
-    "channel_width": 8,
-    "position_width": 8,
-    "occurrence_width": 8,
-    "intersect_width": 4,
-    "layers": 1,
-    "heads": 1,
-    "feed_forward": 2,
-    "dropout": 0.0,
-    "embedding_width": 32,
-    "head_widths": [64, 32],
+    **{
+        name: value
+        for name, value in vars(Settings.of("default").network).items()
+        if name not in ("patch_sizes", "head_product")
+    },
     "ages": [2**power for power in range(9)],
     "learning_rate": 3e-3,
     "averaging": 0.98,

@@ -1,6 +1,9 @@
 """The `dtrt` command."""
 
 import json
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -60,12 +63,22 @@ def score(
         read_pairs(pairs, stored.schema, ReadOptions(**reading), nodes=stored.nodes) as chunks,
         write_scores(out, format=out_format, escape=escape) as writer,
     ):
-        for chunk in chunks:
-            scores, cold = scorer.score_ticks(chunk.src, chunk.dst, chunk.ticks)
+        for chunk, (scores, cold) in _one_ahead(
+            lambda part: scorer.score_ticks(part.src, part.dst, part.ticks), chunks
+        ):
             writer.write(chunk, scores, cold, scorer.percentile(scores).round(3) if percentile else None)
     notice(f"Scored on {scorer.backend} in {'half' if fp16 else 'full'} precision.")
     for note in (*chunks.notes, *writer.notes):
         notice(note)
+
+
+def _one_ahead(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    """Each item with its result, working on the next while the caller reads and writes."""
+    with ThreadPoolExecutor(1) as pool:
+        started = chain(((item, pool.submit(work, item)) for item in items), [None])
+        for current, _ in pairwise(started):
+            assert current is not None
+            yield current[0], current[1].result()
 
 
 @main.command()
