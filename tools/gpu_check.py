@@ -90,6 +90,7 @@ def main() -> None:
     click.echo(
         f"PyTorch {torch.__version__}, training on {'cuda' if torch.cuda.is_available() else 'cpu'}.\n"
     )
+    torch.backends.cudnn.allow_tf32 = False  # As in the backends, or the GRU could miss the tolerance.
     ends, times = generate_log(40_000, NODES)
     rows = [slice(-1, None), slice(0, 3), slice(100, None, 200)]
     queries = [(ends[part, 0], ends[part, 1][::-1], times[part]) for part in rows]

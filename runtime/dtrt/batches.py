@@ -12,6 +12,7 @@ from dtrt.features import FeatureBuilder
 Output = Literal["logits", "embeddings"]
 _CHUNK = 2**17  # Pairs that are planned together.
 _FEW = 16  # Planning would cost these more than it saves.
+_WORTH_A_THREAD = 256  # Pairs.
 
 
 class Runner(Protocol):
@@ -50,7 +51,10 @@ def run_pairs(
     with ThreadPoolExecutor(threads) as pool:
         for first in range(0, len(ends), _CHUNK):
             plan = features.plan(ends[first : first + _CHUNK], now[first : first + _CHUNK])
-            batches = np.array_split(plan.order + first, -(-len(plan.order) // runner.batch_pairs))
+            count = max(
+                -(-len(plan.order) // runner.batch_pairs), min(threads, len(plan.order) // _WORTH_A_THREAD)
+            )
+            batches = np.array_split(plan.order + first, count)
             results = list((pool.map if threads > 1 and len(batches) > 1 else map)(run, batches))
             chunks.append(np.concatenate(results)[plan.places])
     return np.concatenate(chunks)

@@ -16,7 +16,7 @@ _LOW = 2**32 - 1
 
 def pack(high: Ints, low: Ints) -> Ints:
     """One sortable int64 from two indices. Neither is ever a time."""
-    return (high.astype(np.int64, copy=False) << 32) | low
+    return np.left_shift(high, 32, dtype=np.int64) | low
 
 
 def unpack(keys: Ints) -> tuple[Ints, Ints]:
@@ -89,21 +89,21 @@ class History:
         )
         del order
 
-        entries = np.arange(ends.size, dtype=np.int32)
-        pairs, groups = np.unique(pack(ends[:, 0], ends[:, 1]), return_inverse=True)
-        by_pair = Runs.build(groups, entries[::2], len(pairs))
-        del groups
-        by_node = Runs.build(ends.ravel(), entries, len(node_features))
+        pairs, by_pair = _index_pairs(ends)
+        by_node = Runs.build(ends.ravel(), np.arange(ends.size, dtype=np.int32), len(node_features))
 
         first_contact = np.zeros(len(times), bool)
         first_contact[by_pair.entries(by_pair.starts[:-1]) >> 1] = True
         entries = by_node.keys.astype(np.int32)  # Keeps the low half.
         received = (entries & 1).astype(bool)
+        entries >>= 1
         flags = [np.ones_like(received)] if undirected else [~received, received]
-        flags.append(first_contact[entries >> 1])
-        tallies = np.zeros((len(flags), len(entries) + 1), np.int32)
+        flags.append(first_contact[entries])
+        del entries
+        tallies = np.zeros((len(flags), ends.size + 1), np.int32)
         for flag, tally in zip(flags, tallies, strict=True):
-            np.cumsum(flag, dtype=np.int32, out=tally[1:])
+            tally[1:] = flag
+            np.cumsum(tally, dtype=np.int32, out=tally)
         return cls(ends, times, edge_features, node_features, by_node, by_pair, pairs, tallies, undirected)
 
     @property
@@ -140,6 +140,15 @@ class History:
             Runs(rest.pop(f"{by}_keys"), rest.pop(f"{by}_starts")) for by in ("by_node", "by_pair")
         )
         return cls(**rest, by_node=by_node, by_pair=by_pair, undirected=undirected)
+
+
+def _index_pairs(ends: Ints) -> tuple[Ints, Runs]:
+    keys = pack(ends[:, 0], ends[:, 1])
+    order = keys.argsort().astype(np.int32)
+    keys.sort()
+    fresh = np.r_[True, keys[1:] != keys[:-1]]
+    keys = keys[fresh]
+    return keys, Runs.build(fresh.cumsum(dtype=np.int32) - 1, 2 * order, len(keys))
 
 
 def _canonical_order(ends: Ints, times: Ints, features: Floats) -> Ints:

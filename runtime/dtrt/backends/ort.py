@@ -20,7 +20,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 _CUDA = "CUDAExecutionProvider"
-_CPU_BATCH_BYTES = 6 * 2**20
+_CPU_BATCH_BYTES = 28 * 2**20
 _GPU_BATCH_BYTES = 256 * 2**20
 
 
@@ -70,7 +70,7 @@ class Session:
 def open_session(exported: Exported, device: str) -> Session:
     # One graph for the whole chain keeps the tensors between stages on the device.
     graph = exported.read(MERGED)
-    # A CPU batch should stay in cache, yet be large enough to repay reading the weights.
+    # A CPU batch must be large enough to repay reading the weights, and the Python that holds the GIL.
     budget = max(_CPU_BATCH_BYTES, len(graph)) if device == "cpu" else _GPU_BATCH_BYTES
     session = Session(graph, device, exported.batch_pairs(budget))
     exported.verify(session)

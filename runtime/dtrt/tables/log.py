@@ -123,6 +123,8 @@ def read_log(source: Source, options: ReadOptions = DEFAULTS) -> Log:
         for one in _node_sources(table, source, options)
     ]
     nodes, ends, node_features = _index(sides, described)
+    del sides
+    pa.default_memory_pool().release_unused()
     notes += [note for one in described for note in one.notes]
     _check_categories(options, features + node_features)
     columns = [name.strip() for name in table.names]

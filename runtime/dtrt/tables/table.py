@@ -13,7 +13,7 @@ from dtrt.errors import InputError
 from dtrt.tables import arrow
 from dtrt.tables.arrow import Column
 
-BATCH_ROWS = 65_536
+BATCH_ROWS = 2**17
 
 # Given a file's name and its first rows, the index of the header among them.
 HeaderFinder: TypeAlias = Callable[[str, list[list[str]]], int | None]
