@@ -86,3 +86,19 @@ def test_an_edge_does_not_see_itself_through_a_rounded_copy_of_its_time(spelling
         for later, seen in ((0, 0), (2000, 1)):
             cuts = data.features.history.cut(data.features.moments(ticks + later, 300))
             assert cuts.tolist() == list(range(seen, 300 + seen))
+
+
+@pytest.mark.parametrize("stage_end", models.STAGES.tolist())
+def test_node_vectors_are_used_only_after_the_last_edge_that_shaped_them(stage_end):
+    log, chosen = (
+        [(row % 5, row % 7, row, 0) for row in range(18)],
+        Settings.of("default", {"history": "event"}),
+    )
+
+    def vectors(log, now):
+        # Node 0 is not on the added edge, so only the eigenvectors can carry that edge to it.
+        return models.builder(log, chosen).build(np.array([[0, 0]]), np.array([now]))["affinity"].tolist()
+
+    longer = [*log, (1, 7, stage_end, 0)]
+    assert vectors(longer, stage_end) == vectors(log, stage_end)
+    assert vectors(longer, stage_end + 1) != vectors(log, stage_end + 1)
