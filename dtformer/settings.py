@@ -37,7 +37,7 @@ class NetworkSettings(Section):
         self.require_positive("channel_width", "position_width", "occurrence_width", "intersect_width")
         self.require_positive("layers", "heads", "feed_forward", "embedding_width")
         self.require_at_most(512, "channel_width", "position_width", "occurrence_width", "intersect_width")
-        self.require_at_most(4096, "embedding_width", "head_widths")
+        self.require_at_most(4096, "patch_sizes", "embedding_width", "head_widths")
         self.require_at_most(16, "layers", "feed_forward")
         sizes = self.patch_sizes
         self.require("patch_sizes", 0 < len(sizes) == len(set(sizes) - {0}), "distinct sizes above 0")
@@ -133,8 +133,6 @@ class Settings:
         self.network.require(
             "heads", width % self.network.heads == 0, f"a divisor of the encoders' width, {width}"
         )
-        fitting = max(self.network.patch_sizes) <= self.features.window
-        self.network.require("patch_sizes", fitting, f"no larger than the window, {self.features.window}")
 
     @classmethod
     def of(cls, preset: str = "default", changes: Mapping[str, Any] | None = None) -> Self:

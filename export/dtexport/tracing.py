@@ -51,7 +51,7 @@ def trace(network: DTFormer, features: FeatureBuilder, precision: Precision) -> 
     # An axis traced at size 1 can freeze there, so there are several pairs and several patches of every size.
     ends = len(features.history.node_features) + np.arange(10).reshape(5, 2)
     tensors = to_torch(
-        features.build(ends, features.moments(None, len(ends)), padding=2 * features.settings.window + 2)
+        features.build(ends, features.moments(None, len(ends)), padding=2 * max(network.head.sizes) + 6)
     )
     graphs = {}
     for name, stage in network.stages().items():

@@ -64,7 +64,7 @@ ROWS = "src,dst,time\n" + "".join(f"a{row % 3},b{row % 4},{1_700_000_000 + row}\
         (ROWS, "window = ", [], "not a TOML file"),
         (ROWS, "windw = 8", [], "Did you mean window?"),
         (ROWS, "window = 'wide'", [], "whole number"),
-        (ROWS, "patch_sizes = [64]", [], "no larger than the window"),
+        (ROWS, "patch_sizes = [4, 0]", [], "distinct sizes above 0"),
         (ROWS, "channels = []", [], "channels"),
         (ROWS, "channel_width = 1000000", [], "at most 512"),
         (ROWS, "[training]", [], "no [tables]"),

@@ -23,7 +23,14 @@ CASES = [
         for mode in ("sum", "mlp", "gru")
     ),
     {"patch_sizes": [1, 5], "window": 11, "undirected": True, "history": "event", "edge_features": "amount"},
-    {"patch_sizes": [16], "channels": ["node"], "summary_spans": [], "affinity_width": 0, "bipartite": True},
+    {
+        "patch_sizes": [16],
+        "window": 9,
+        "channels": ["node"],
+        "summary_spans": [],
+        "affinity_width": 0,
+        "bipartite": True,
+    },
 ]
 
 

@@ -42,7 +42,7 @@ def any_settings(draw):
         "history": st.sampled_from(["snapshot", "event"]),
         "intersect": st.sampled_from(["sum", "mlp", "gru"]),
         "occurrence": st.sampled_from(["activity", "pair", "both"]),
-        "window": st.integers(5, 12),
+        "window": st.integers(2, 12),
         "patch_sizes": st.lists(st.integers(1, 5), min_size=1, max_size=3, unique=True),
         "ages": st.sampled_from([(1, 2, 3, 4, 5, 6), (1, 4)]),
         "channels": st.just(Settings.of().features.channels)
