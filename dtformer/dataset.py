@@ -54,10 +54,13 @@ class Dataset:
         """Whether either end of an edge may be its destination."""
         return self.schema.undirected and not self.schema.bipartite
 
+    def arrivals(self, split: range) -> Ints:
+        """(edges, 1 or 2) destinations up to the end of a split. Later ones would let later edges shape the model."""
+        return self.features.history.ends[: split.stop, 0 if self.symmetric else 1 :]
+
     def destinations(self, split: range) -> Ints:
-        """Every destination up to the end of a split. Later ones would let later edges shape the model."""
-        ends = self.features.history.ends[: split.stop]
-        return np.flatnonzero(np.bincount(ends.ravel() if self.symmetric else ends[:, 1]))
+        """The distinct arrivals."""
+        return np.flatnonzero(np.bincount(self.arrivals(split).ravel()))
 
     def queries(
         self, positions: Ints, rng: np.random.Generator, shift_grid: bool = False

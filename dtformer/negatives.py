@@ -43,7 +43,7 @@ class Negatives:
         Early edges would otherwise meet mostly nodes that do not exist yet, which no later query does.
         """
         self._data, self._count, self._hard, self._growing = data, count, hard, growing
-        ends = data.features.history.ends[: split.stop, 0 if data.symmetric else 1 :]
+        ends = data.arrivals(split)
         nodes, first = np.unique(ends, return_index=True)
         self._pool, self._births = nodes[first.argsort()], np.sort(first) // ends.shape[1]
         self._place = np.full(len(data.features.history.node_features), len(nodes))

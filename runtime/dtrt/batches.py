@@ -46,7 +46,7 @@ def run_pairs(
         return run(slice(None))
 
     chunks = []
-    # NumPy and the runners release the GIL, so whole batches run side by side, each within one core's cache.
+    # NumPy and the runners release the GIL, so whole batches run side by side.
     # The pool lives for one call: a long-lived one would not survive a fork.
     with ThreadPoolExecutor(threads) as pool:
         for first in range(0, len(ends), _CHUNK):

@@ -7,7 +7,7 @@ import numpy as np
 from dtrt.arrays import Flags, Ints, Tensors
 from dtrt.features.affinity import NodeVectors
 from dtrt.features.summaries import Summaries
-from dtrt.features.views import Views, distinct
+from dtrt.features.views import Views
 from dtrt.features.windows import Windows
 from dtrt.grid import Grid
 from dtrt.history import History
@@ -70,7 +70,7 @@ class FeatureBuilder:
         lengths = (self._windows.lengths(views) - 1) // max(4, self.settings.window // 8)
         count = len(views.node)
         tile = np.maximum(lengths[src], lengths[dst]) * (count // _TILE + 1) + src // _TILE
-        keys, places = distinct((tile * count + dst) * _TILE + src % _TILE)
+        keys, places = np.unique((tile * count + dst) * _TILE + src % _TILE, return_inverse=True)
         order = np.empty(len(keys), np.int64)
         order[places] = np.arange(len(places))
         return Plan(order, places)

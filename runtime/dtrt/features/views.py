@@ -32,11 +32,11 @@ class Views:
     def of(cls, history: History, ends: Ints, now: Ints) -> Self:
         """The distinct views of (pairs, 2) nodes at (pairs,) moments, sorted by moment and then node."""
         if now.min() == now.max():
-            moments, keys = now[:1], ends
+            moments, keys = now[:1], ends.astype(np.int64, copy=False)
         else:
             moments, which = np.unique(now, return_inverse=True)
             keys = pack(which[:, None], ends)
-        keys, pairs = distinct(keys)
+        keys, pairs = np.unique(keys, return_inverse=True)
         moment, node = unpack(keys)
         cut = history.cut(moments)[moment]
         return cls(
@@ -46,19 +46,6 @@ class Views:
     @property
     def now(self) -> Ints:
         return self.moments[self.moment]
-
-
-def distinct(keys: Ints) -> tuple[Ints, Ints]:
-    """The sorted distinct keys, and for each key its place among them."""
-    flat = keys.ravel()
-    order = flat.argsort()
-    ranked = flat[order]
-    fresh = np.empty(len(flat), bool)
-    fresh[:1] = True
-    np.not_equal(ranked[1:], ranked[:-1], out=fresh[1:])
-    places = np.empty(len(flat), np.int64)
-    places[order] = fresh.cumsum() - 1
-    return ranked[fresh].astype(np.int64, copy=False), places.reshape(keys.shape)
 
 
 class Lookback:

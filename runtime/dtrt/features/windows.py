@@ -3,7 +3,7 @@
 import numpy as np
 
 from dtrt.arrays import Flags, Floats, Ints, Tensors
-from dtrt.features.views import GAP_OCTAVES, Lookback, Views, distinct, log_count, log_gap
+from dtrt.features.views import GAP_OCTAVES, Lookback, Views, log_count, log_gap
 from dtrt.grid import Grid
 from dtrt.history import History, Runs, pack, unpack
 from dtrt.settings import FeatureSettings
@@ -93,7 +93,7 @@ class Windows:
 
     def _columns(self, runs: Runs, groups: Ints, moment: Ints, cuts: Ints) -> Floats:
         """log1p of the entries in each age column, summed over axis 0 of (n, views, slots) groups."""
-        keys, rows = distinct(pack(groups, moment[:, None]))
+        keys, rows = np.unique(pack(groups, moment[:, None]), return_inverse=True)
         group, moment = unpack(keys)
         # A cut at the start of history needs no search, and with one column per age most are.
         live = max(np.count_nonzero(cuts[-1]), 1)
