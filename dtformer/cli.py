@@ -1,6 +1,7 @@
 """The `dtformer` command."""
 
 import json
+import os
 import re
 from dataclasses import asdict
 from pathlib import Path
@@ -14,6 +15,7 @@ from dtformer.settings import PRESETS, Settings, read_config
 from dtrt import backends
 from dtrt.commands import Commands, model_option, notice
 from dtrt.folder import Folder
+from dtrt.live import retraining
 from dtrt.tables.cli import log_options
 
 _progress_option = click.option("--progress/--no-progress", default=True, help="Show progress bars.")
@@ -59,6 +61,13 @@ def main() -> None:
     "--config", type=click.Path(path_type=Path), help="A TOML file of settings that change the preset's."
 )
 @click.option("--overwrite", is_flag=True, help="Replace the model in the folder, once the new one is ready.")
+@click.option(
+    "--observed",
+    type=click.Choice(retraining.CHOICES),
+    help="With --overwrite: what becomes of observed edges that EDGES lacks.",
+)
+@click.option("--resume", is_flag=True, help="Continue an interrupted run of the same command.")
+@click.option("--mixed-precision", is_flag=True, default=None, help="Compute each step in bfloat16.")
 @_progress_option
 @log_options
 def train(edges: str, model: Path, config: Path | None, **options: Any) -> None:
@@ -67,6 +76,8 @@ def train(edges: str, model: Path, config: Path | None, **options: Any) -> None:
     Settings.of(options["preset"], changes)  # A file may hold settings only, and not `overwrite`, say.
     given = {name: value for name, value in options.items() if value is not None}
     report = dtformer.train(edges, model, **changes | given)
+    if os.environ.get("RANK", "0") != "0" and "TORCHELASTIC_RUN_ID" in os.environ:
+        return
     notice(
         f"Saved epoch {report.best_epoch} of {len(report.epochs)}. Next, run `dtformer export --model {model}`."
     )

@@ -8,6 +8,7 @@ import numpy as np
 from dtrt.arrays import Ints
 from dtrt.features import FeatureBuilder
 from dtrt.grid import long_gaps
+from dtrt.history import Segment
 from dtrt.nodes import Nodes
 from dtrt.stored import Stored
 from dtrt.tables import Schema
@@ -15,7 +16,7 @@ from dtrt.tables import Schema
 
 @dataclass(frozen=True)
 class Dataset:
-    """The splits are ranges of positions in the history."""
+    """The splits are ranges of positions in the history, which is one segment."""
 
     schema: Schema
     nodes: Nodes
@@ -26,12 +27,15 @@ class Dataset:
     @classmethod
     def restore(cls, stored: Stored, split_times: dict[str, int]) -> Self:
         ends = np.array([split_times["training_until"], split_times["validation_until"]])
-        return cls(
-            stored.schema, stored.nodes, stored.features, *stored.features.history.cut(ends + 1).tolist()
-        )
+        features = stored.features.on(stored.history.flattened())
+        return cls(stored.schema, stored.nodes, features, *features.history.cut(ends + 1).tolist())
+
+    @property
+    def edges(self) -> Segment:
+        return self.features.history.segments[0]
 
     def split_times(self) -> dict[str, int]:
-        times = self.features.history.times
+        times = self.edges.times
         return {
             "training_until": int(times[self.training[-1]]),
             "validation_until": int(times[self.validation[-1]]),
@@ -47,16 +51,11 @@ class Dataset:
 
     @property
     def test(self) -> range:
-        return range(self.test_start, len(self.features.history.times))
-
-    @property
-    def symmetric(self) -> bool:
-        """Whether either end of an edge may be its destination."""
-        return self.schema.undirected and not self.schema.bipartite
+        return range(self.test_start, len(self.edges.times))
 
     def arrivals(self, split: range) -> Ints:
         """(edges, 1 or 2) destinations up to the end of a split. Later ones would let later edges shape the model."""
-        return self.features.history.ends[: split.stop, 0 if self.symmetric else 1 :]
+        return self.edges.ends[: split.stop, 0 if self.schema.symmetric else 1 :]
 
     def destinations(self, split: range) -> Ints:
         """The distinct arrivals."""
@@ -70,9 +69,9 @@ class Dataset:
         `shift_grid` gives each edge a grid with its own random origin. A log of few snapshots has few moments,
         and a network would otherwise learn them by heart.
         """
-        history, grid = self.features.history, self.features.grid
+        history, grid = self.edges, self.features.grid
         ends = history.ends[positions].astype(np.int64)
-        if self.symmetric:
+        if self.schema.symmetric:
             ends = rng.permuted(ends, axis=1)
         times = history.times[positions]
         if shift_grid and self.features.settings.history == "snapshot":
@@ -81,7 +80,7 @@ class Dataset:
         return ends, self.features.moments(times, len(times))
 
     def describe(self) -> list[str]:
-        history, grid, clock = self.features.history, self.features.grid, self.schema.clock
+        history, grid, clock = self.edges, self.features.grid, self.schema.clock
         times, ends = history.times, history.ends
         snapshots = grid.index(times)
         empty = snapshots[-1] - np.count_nonzero(np.diff(snapshots))
@@ -89,8 +88,8 @@ class Dataset:
         loops = np.count_nonzero(ends[:, 0] == ends[:, 1])
         linked = np.diff(history.by_node.starts) > 0
         nodes = f"{linked.sum():,} nodes"
-        if self.nodes.is_item is not None:
-            items = (linked & self.nodes.is_item).sum()
+        if self.nodes.bipartite:
+            items = (linked & self.nodes.is_item()).sum()
             nodes += f" ({linked.sum() - items:,} sources, {items:,} items)"
         return [
             f"{len(times):,} edges, {nodes}, {duplicates:,} duplicates, {loops:,} self-loops.",

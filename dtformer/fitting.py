@@ -1,118 +1,123 @@
 """The training loop."""
 
-import copy
+import logging
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional as F
 
+from dtformer.checkpoints import Checkpoints
 from dtformer.dataset import Dataset, sample
-from dtformer.eager import contest_logits, to_torch, torch_threads
+from dtformer.eager import contest_logits, torch_threads
 from dtformer.negatives import Negatives
 from dtformer.network import DTFormer
 from dtformer.progress import progress_bar
 from dtformer.settings import Settings, TrainingSettings
+from dtformer.team import Team
+from dtformer.trainer import Trainer, contest_loss
 from dtrt.arrays import Ints
 from dtrt.errors import InputError
 
 _BYTES_PER_THREAD = 2**24
+_SECONDS_BETWEEN_CHECKPOINTS = 60.0
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Progress:
+    """With the trainer's tensors, all that a run needs to go on as if it had never stopped."""
+
+    epoch_random: Any
+    """The generator's state when this epoch began."""
+    random: Any = None
+    steps: int = 0
+    epoch_edges: int = 0
+    epoch_loss: float = 0.0
+    seconds: float = 0.0
+    curve: list[dict[str, float]] = field(default_factory=list)
+    finished: bool = False
 
 
 def fit(
-    data: Dataset, settings: Settings, device: torch.device, progress: bool
+    data: Dataset, settings: Settings, team: Team, checkpoints: Checkpoints, progress: bool
 ) -> tuple[DTFormer, list[dict[str, float]]]:
     """The network with the weights that did best on validation edges, and each epoch's losses."""
-    training = settings.training
-    rng = np.random.default_rng([training.seed, 0])
-    validation = Negatives(data, data.validation, training.negatives, training.hard_negatives).draw(
-        sample(data.validation, training.validation_edges, rng), rng
-    )
-    curve: list[dict[str, float]] = []
-    with _reproducible(training.seed, device):
-        trainer = Trainer(data, settings, device)
-        best, best_epoch, best_loss = trainer.averaged, 0, math.inf
-        began = time.monotonic()
-        for epoch in range(1, training.epochs + 1):
-            positions = _epoch_positions(data.training, training, rng)
-            with progress_bar(f"Epoch {epoch}", len(positions), progress) as bar:
-                training_loss = trainer.epoch(positions, rng, bar.update)
-                logits = contest_logits(trainer.averaged, data.features, validation)
-                loss = contest_loss(torch.from_numpy(logits - validation.log_boost), training).item()
-                bar.set_postfix_str(f"loss {training_loss:.4f}, validation {loss:.4f}", refresh=False)
-            if not math.isfinite(loss + training_loss):
-                raise InputError(f"Training diverged in epoch {epoch}. Lower the learning_rate setting.")
-            curve.append({"training_loss": training_loss, "validation_loss": loss})
-            if loss < best_loss:
-                best, best_epoch, best_loss = copy.deepcopy(trainer.averaged), epoch, loss
-            next_ends = (time.monotonic() - began) / 60 * (epoch + 1) / epoch
-            if epoch - best_epoch >= training.patience or 0 < training.minutes < next_ends:
-                break
-    return best.eval(), curve
+    with _reproducible(settings.training.seed, team.device):
+        run = _Run(data, settings, team, checkpoints)
+        while not run.at.finished:
+            run.epoch(progress)
+    return run.trainer.best.eval(), run.at.curve
 
 
-class Trainer:
-    """A network, its optimiser, and the running average of its weights that is validated and kept."""
-
-    def __init__(self, data: Dataset, settings: Settings, device: torch.device) -> None:
-        self._data, self._settings, self._device = data, settings.training, device
-        self._network = DTFormer(settings, data.features).to(device)
-        self.averaged = copy.deepcopy(self._network).requires_grad_(False)
-        self._weights, self._averages = list(self._network.parameters()), list(self.averaged.parameters())
-        self._optimiser = torch.optim.AdamW(
-            self._weights, self._settings.learning_rate, weight_decay=self._settings.weight_decay, fused=True
+class _Run:
+    def __init__(self, data: Dataset, settings: Settings, team: Team, checkpoints: Checkpoints) -> None:
+        self._data, self._settings, self._team, self._checkpoints = data, settings.training, team, checkpoints
+        training, self._rng = settings.training, np.random.default_rng([settings.training.seed, 0])
+        self._validation = Negatives(data, data.validation, training.negatives, training.hard_negatives).draw(
+            sample(data.validation, training.validation_edges, self._rng), self._rng
         )
-        self._negatives = Negatives(
-            data,
-            data.training,
-            self._settings.negatives,
-            self._settings.hard_negatives,
-            self._settings.growing_pool,
-        )
-        self._steps = 0
+        self.trainer, self.at = Trainer(data, settings, team), _Progress(self._rng.bit_generator.state)
+        if checkpoints.resumed:
+            tensors, facts = checkpoints.resumed
+            self.trainer.restore(tensors)
+            self.at = _Progress(**{name: facts[name] for name in vars(self.at)})
+            if team.leads:
+                _log.info("Resuming after %d epochs and %d steps in all.", len(self.at.curve), self.at.steps)
+        self._saved = time.monotonic()
 
-    def epoch(self, positions: Ints, rng: np.random.Generator, advance: Callable[[int], object]) -> float:
-        """Train on these edges, and give the mean loss."""
-        size, total = self._settings.batch_edges, 0.0
-        batch_bytes = size * (1 + self._settings.negatives) * self._network.pair_bytes
-        # Splitting small operations among threads gains nothing, and loses much on a busy machine.
-        with torch_threads(max(batch_bytes // _BYTES_PER_THREAD, 1)):
-            for first in range(0, len(positions), size):
-                batch = positions[first : first + size]
-                total += self.step(batch, rng) * len(batch)
-                advance(len(batch))
-        return total / len(positions)
+    def epoch(self, shown: bool) -> None:
+        at, rng, training = self.at, self._rng, self._settings
+        rng.bit_generator.state = at.epoch_random
+        positions = _epoch_positions(self._data.training, training, rng)
+        if at.epoch_edges:
+            rng.bit_generator.state = at.random
+        with progress_bar(f"Epoch {len(at.curve) + 1}", len(positions), shown) as bar:
+            bar.update(at.epoch_edges)
+            batch_bytes = training.batch_edges * (1 + training.negatives) * self.trainer.best.pair_bytes
+            # Splitting small operations among threads gains nothing, and loses much on a busy machine.
+            with torch_threads(max(batch_bytes // _BYTES_PER_THREAD, 1)):
+                while len(batch := positions[at.epoch_edges : at.epoch_edges + training.batch_edges]):
+                    at.epoch_loss += self._team.total(self.trainer.step(at.steps, batch, rng)) * len(batch)
+                    at.steps, at.epoch_edges = at.steps + 1, at.epoch_edges + len(batch)
+                    bar.update(len(batch))
+                    if time.monotonic() - self._saved > _SECONDS_BETWEEN_CHECKPOINTS:
+                        self._save()
+            training_loss, loss = at.epoch_loss / len(positions), self._validation_loss()
+            bar.set_postfix_str(f"loss {training_loss:.4f}, validation {loss:.4f}", refresh=False)
 
-    def step(self, positions: Ints, rng: np.random.Generator) -> float:
-        contest = self._negatives.draw(positions, rng, self._settings.shift_grid)
-        # Steps that leave the encoders out are several times cheaper, and stop the head from leaning on them.
-        windows = self._steps % (1 + self._settings.head_steps) == 0
-        inputs = self._data.features.build(*contest.pairs(), windows=windows)
-        logits = self._network(to_torch(inputs, self._device))["logits"]
-        boost = torch.as_tensor(contest.log_boost, device=self._device)
-        loss = contest_loss(logits.view_as(boost) - boost, self._settings)
-        self._optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        self._optimiser.step()
-        self._steps += 1
-        # The average starts short, or a brief run would mostly keep its random start.
-        kept = min(self._settings.averaging, self._steps / (self._steps + 9))
-        with torch.no_grad():
-            for average, weight in zip(self._averages, self._weights, strict=True):
-                average.lerp_(weight, 1 - kept)
-        return loss.item()
+        at.curve.append({"training_loss": training_loss, "validation_loss": loss})
+        epoch, best = len(at.curve), best_epoch(at.curve)
+        if not math.isfinite(loss + training_loss):
+            raise InputError(f"Training diverged in epoch {epoch}. Lower the learning_rate setting.")
+        if best == epoch:
+            self.trainer.best.load_state_dict(self.trainer.averaged.state_dict())
+        next_ends = (at.seconds + time.monotonic() - self._saved) / 60 * (epoch + 1) / epoch
+        out_of_time = self._team.total(0 < training.minutes < next_ends) > 0
+        at.finished = epoch == training.epochs or epoch - best >= training.patience or out_of_time
+        at.epoch_random, at.epoch_edges, at.epoch_loss = rng.bit_generator.state, 0, 0.0
+        self._save()
+
+    def _validation_loss(self) -> float:
+        rows, weight = self._team.share(len(self._validation.src))
+        contest = self._validation.only(rows)
+        logits = contest_logits(self.trainer.averaged, self._data.features, contest) - contest.log_boost
+        return self._team.total(contest_loss(torch.from_numpy(logits), self._settings).item() * weight)
+
+    def _save(self) -> None:
+        now = time.monotonic()
+        self.at.seconds += now - self._saved
+        self.at.random, self._saved = self._rng.bit_generator.state, now
+        self._checkpoints.save(self.trainer.tensors(), asdict(self.at))
 
 
-def contest_loss(logits: Tensor, settings: TrainingSettings) -> Tensor:
-    """On (edges, candidates) logits with the real edge first: equation 10, plus a softmax over each row."""
-    odds = logits - math.log(logits.shape[1] - 1)
-    pointwise = (F.softplus(-odds[:, 0]) + F.softplus(odds[:, 1:]).sum(dim=1)).mean() / 2
-    return pointwise - settings.ranking_loss * logits.log_softmax(dim=1)[:, 0].mean()
+def best_epoch(curve: list[dict[str, float]]) -> int:
+    return 1 + int(np.argmin([epoch["validation_loss"] for epoch in curve]))
 
 
 def _epoch_positions(split: range, settings: TrainingSettings, rng: np.random.Generator) -> Ints:

@@ -22,6 +22,10 @@ class Contest:
     log_boost: Floats | float = 0.0
     """For each candidate, the log of how much likelier it was to be drawn than under a uniform draw."""
 
+    def only(self, rows: slice) -> "Contest":
+        boost = self.log_boost if isinstance(self.log_boost, float) else self.log_boost[rows]
+        return Contest(self.src[rows], self.candidates[rows], self.now[rows], boost)
+
     def pairs(self) -> tuple[Ints, Ints]:
         """Every candidate as (pairs, 2) ends and (pairs,) moments."""
         width = self.candidates.shape[1]
@@ -46,7 +50,7 @@ class Negatives:
         ends = data.arrivals(split)
         nodes, first = np.unique(ends, return_index=True)
         self._pool, self._births = nodes[first.argsort()], np.sort(first) // ends.shape[1]
-        self._place = np.full(len(data.features.history.node_features), len(nodes))
+        self._place = np.full(len(data.nodes), len(nodes))
         self._place[self._pool] = np.arange(len(nodes))
 
     def draw(self, positions: Ints, rng: np.random.Generator, shift_grid: bool = False) -> Contest:
@@ -64,7 +68,7 @@ class Negatives:
         self, src: Ints, candidates: Ints, now: Ints, sizes: Ints, rng: np.random.Generator
     ) -> Floats:
         """Replace some of the negatives in place, and give every candidate's boost."""
-        history, runs = self._data.features.history, self._data.features.history.by_node
+        history, runs = self._data.edges, self._data.edges.by_node
         src, cut = src[:, None], history.cut(now)[:, None]
         stop = runs.stop(src, cut)
         partner_count, edge_count = (
@@ -77,7 +81,7 @@ class Negatives:
 
         negatives = candidates[:, 1:]
         kind, place = rng.random((2, *negatives.shape))
-        sides = 2 if self._data.symmetric else 1
+        sides = 2 if self._data.schema.symmetric else 1
         recent = (
             2 * (cut - 1 - (place * edge_count).astype(np.int64)) + 1 - rng.integers(sides, size=place.shape)
         )

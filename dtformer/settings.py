@@ -66,6 +66,7 @@ class TrainingSettings(Section):
     negatives: int = 1
     hard_negatives: float = 0.0
     ranking_loss: float = 0.0
+    mixed_precision: bool = False
     split: tuple[float, ...] = (80, 10, 10)
     refit: bool = False
     validation_edges: int = 4000

@@ -19,14 +19,15 @@ _ITERATIONS = 4
 
 def fit_vectors(history: History, width: int, until: Ints | None = None) -> NodeVectors:
     """One stage for the edges up to each time in `until`: by default, after every twentieth of the log."""
+    (edges,) = history.segments
     if until is None:
-        until = np.unique(history.times[(np.arange(1, _STAGES + 1) * len(history.times) - 1) // _STAGES])
-    nodes, stages = len(history.node_features), len(until) + 1
+        until = np.unique(edges.times[(np.arange(1, _STAGES + 1) * len(edges.times) - 1) // _STAGES])
+    nodes, stages = history.node_count, len(until) + 1
     rows = np.zeros((stages, nodes + 1), np.int16)
     table = np.zeros((stages, min(nodes, _BUSIEST_NODES) + 1, width), np.int8)
     signs = np.zeros((stages, width), np.float32)
     for stage, stop in enumerate(history.cut(until + 1), start=1):
-        members, matrix = _adjacency(history.ends[max(stop - _LATEST_EDGES, 0) : stop])
+        members, matrix = _adjacency(edges.ends[max(stop - _LATEST_EDGES, 0) : stop])
         if len(members):
             values, vectors = _leading_eigenpairs(matrix, width)
             vectors *= np.sqrt(np.abs(values))

@@ -15,16 +15,13 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from dtformer.eager import EagerRunner
 from dtformer.synthetic import generate_log
-from dtformer.training import load_network
+from dtformer.training import eager_scorer
 from dtrt import BackendError, Scorer
-from dtrt.backends import ACCELERATORS, Backend
+from dtrt.backends import ACCELERATORS
 from dtrt.batches import default_threads
 from dtrt.errors import UnavailableError
 from dtrt.exported import TOLERANCE
-from dtrt.folder import Folder
-from dtrt.stored import Stored
 from experiments import print_table
 from timing import brief_model, distinct_pairs, rate, seconds
 
@@ -33,10 +30,7 @@ SECONDS_PER_TIMING = 0.7
 
 
 def eager(model: Path, device: str) -> Scorer:
-    folder = Folder.open(model)
-    stored = Stored.load(folder)
-    runner = EagerRunner(load_network(folder, stored).to(device))
-    return Scorer(stored, Backend("pytorch", runner), 1 if device == "cpu" else default_threads())
+    return eager_scorer(model, device, 1 if device == "cpu" else default_threads())
 
 
 def throughput(scorer: Scorer) -> float:

@@ -17,7 +17,7 @@ NEIGHBOURS = 200
 
 def scorers(data: Dataset, split: range, threads: int) -> dict[str, Callable[[Contest], Floats]]:
     """Similarities come from every edge before the split, and a source's items from every edge before the query."""
-    ends, nodes = data.features.history.ends[: split.start], len(data.nodes)
+    ends, nodes = data.edges.ends[: split.start], len(data.nodes)
     bought = csr_matrix((np.ones(len(ends)), ends.T), (nodes, nodes))
     found = {}
     for name, kind in (("BM25", BM25Recommender), ("cosine", CosineRecommender)):
@@ -29,7 +29,7 @@ def scorers(data: Dataset, split: range, threads: int) -> dict[str, Callable[[Co
 
 
 def _score(data: Dataset, similarity: csr_matrix, contest: Contest) -> Floats:
-    history = data.features.history
+    history = data.edges
     runs, scores = history.by_node, np.empty(contest.candidates.shape)
     places = zip(runs.start(contest.src), runs.stop(contest.src, history.cut(contest.now)), strict=True)
     for row, (start, stop) in enumerate(places):

@@ -6,8 +6,8 @@ import numpy as np
 from dtformer.dataset import Dataset
 from dtformer.negatives import Contest, Negatives
 from dtrt.arrays import Floats, Ints
-from dtrt.features.views import Lookback
-from dtrt.history import History, Runs
+from dtrt.features.scales import limits
+from dtrt.history import Runs, Segment
 
 TRAINING_EDGES, NEGATIVES, TREES, LEAVES = 20_000, 40, 100, 31
 SPANS = (1, 2, 4, 8, 16, 64)
@@ -16,7 +16,7 @@ SPANS = (1, 2, 4, 8, 16, 64)
 class Baseline:
     def __init__(self, data: Dataset, seed: int = 0, threads: int = 0) -> None:
         self._data, self._threads = data, threads
-        self._partners = Partners(data.features.history)
+        self._partners = Partners(data.edges)
         positions = np.array(data.training[-TRAINING_EDGES:])
         contest = Negatives(data, data.training, NEGATIVES).draw(positions, np.random.default_rng(seed))
         real = np.zeros(contest.candidates.shape)
@@ -41,12 +41,11 @@ class Baseline:
         return scores.reshape(contest.candidates.shape)
 
     def features(self, contest: Contest) -> Floats:
-        history, grid = self._data.features.history, self._data.features.grid
+        history, grid = self._data.edges, self._data.features.grid
         ends, now = contest.pairs()
         # "The last 0 snapshots" is the query's own so far, which is empty under snapshot history.
-        cuts = np.column_stack(
-            [history.cut(contest.now), Lookback(history, grid, SPANS).cuts(grid.start(contest.now))]
-        )
+        back = limits(self._data.features.history, grid.start(contest.now), grid, SPANS)
+        cuts = history.cut(np.column_stack([contest.now, back.T]))
         cuts = cuts.repeat(contest.candidates.shape[1], axis=0)
         src, dst = (_counts_and_gap(history.by_node, nodes, cuts) for nodes in ends.T)
         forward, backward = (
@@ -74,11 +73,11 @@ class Baseline:
 class Partners:
     """Each node's distinct neighbours, in the order that it first met them."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: Segment) -> None:
         self._history = history
         _, first = np.unique(np.sort(history.ends, axis=1), axis=0, return_index=True)
         entries = np.concatenate([2 * first, 2 * first + 1])
-        self._runs = Runs.build(history.ends.take(entries), entries, len(history.node_features))
+        self._runs = Runs.build(history.ends.take(entries), entries, len(history.by_node.starts) - 1)
         self._others = history.ends.take(self._runs.entries(np.arange(len(entries))) ^ 1)
 
     def shared(self, contest: Contest) -> Ints:

@@ -30,7 +30,7 @@ def measure(file: Path, threads: int, settings: dict[str, Any], split: str, edge
     with trained(file, threads, **settings) as (scorer, data, _, seconds):
         seed = settings["seed"]
         scorers = {
-            MODEL: partial(runtime_logits, scorer),
+            MODEL: partial(runtime_logits, scorer.model),
             "LightGBM": lightgbm_baseline.Baseline(data, seed, threads).score,
         }
         if data.schema.bipartite:

@@ -66,7 +66,7 @@ def measure(file: Path, threads: int, settings: dict[str, Any], ranked_edges: in
     ):
 
         def metrics(**options: Any) -> dict[str, float]:
-            scorers, calibration = {MODEL: partial(runtime_logits, scorer)}, scorer.stored.calibration
+            scorers, calibration = {MODEL: partial(runtime_logits, scorer.model)}, scorer.stored.calibration
             result = rank_edges(
                 data, scorers, calibration, protocol="paper", seed=settings["seed"], **options
             )

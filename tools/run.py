@@ -54,7 +54,7 @@ def demo() -> None:
 
 
 def test(*arguments: str) -> None:
-    install("train,webgpu,dev")
+    install("train,webgpu,serve,ray,dev")
     run("ruff", "check")
     run("ruff", "format", "--check")
     run("mypy")

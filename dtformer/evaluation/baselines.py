@@ -4,14 +4,15 @@ import numpy as np
 
 from dtformer.negatives import Contest
 from dtrt.arrays import Floats, Ints
-from dtrt.features import Views
-from dtrt.history import History, Runs
+from dtrt.history import History, Runs, Segment, Views
 
 
-def baseline_scores(history: History, contest: Contest) -> dict[str, Floats]:
+def baseline_scores(whole: History, contest: Contest) -> dict[str, Floats]:
     """Each rule's (edges, candidates) scores, from the edges before each edge's moment."""
     ends, now = contest.pairs()
-    views = Views.of(history, ends, now)
+    (history,), views = whole.segments, Views.of(whole, ends, now)
+    start = history.by_node.start(views.node)
+    stop = start + views.count
     dst = views.pairs[:, 1]
     groups = history.find_pairs(ends, ends[:, ::-1])
     row, side = np.nonzero(groups < len(history.pairs))
@@ -19,17 +20,17 @@ def baseline_scores(history: History, contest: Contest) -> dict[str, Floats]:
     contacts = np.zeros(groups.shape, np.int64)
     contacts[row, side] = _last_seen(history, runs, runs.start(met), runs.stop(met, views.cut[dst[row]]))
     contact = np.maximum(*contacts.T)
-    active = _last_seen(history, history.by_node, views.start, views.stop)[dst]
+    active = _last_seen(history, history.by_node, start, stop)[dst]
     scores = {
         "EdgeBank": contacts[:, 0] > 0,
         "Recency": np.where(contact > 0, len(history.times) + contact, active),
-        "Popularity": (history.received[views.stop] - history.received[views.start])[dst],
+        "Popularity": (history.received[stop] - history.received[start])[dst],
     }
     return {
         name: score.astype(np.float64).reshape(contest.candidates.shape) for name, score in scores.items()
     }
 
 
-def _last_seen(history: History, runs: Runs, start: Ints, stop: Ints) -> Ints:
+def _last_seen(history: Segment, runs: Runs, start: Ints, stop: Ints) -> Ints:
     """A number that rises with the time of each run's last edge, or 0 if the run is empty."""
     return np.where(stop > start, history.cut(history.times[runs.entries(stop - 1) >> 1]) + 1, 0)

@@ -51,7 +51,7 @@ class Protocol:
     def groups(self, positions: Ints) -> Ints:
         """pack(snapshot, source) of each edge."""
         features = self._data.features
-        return pack(features.grid.index(features.history.times[positions]), self.sources(positions))
+        return pack(features.grid.index(self._data.edges.times[positions]), self.sources(positions))
 
     def draw(self, positions: Ints) -> tuple[Contest, Flags]:
         """Candidates, and which of the negatives count.
@@ -75,11 +75,11 @@ class Protocol:
         return contest, self._kept(positions, contest)
 
     def _past_destinations(self, src: int, now: int) -> Ints:
-        history, node = self._data.features.history, np.array([src])
+        history, node = self._data.edges, np.array([src])
         runs = history.by_node
         _, entries = unpack(runs.keys[runs.start(node)[0] : runs.stop(node, history.cut(np.array([now])))[0]])
         return np.unique(
-            history.ends.take((entries if self._data.symmetric else entries[entries % 2 == 0]) ^ 1)
+            history.ends.take((entries if self._data.schema.symmetric else entries[entries % 2 == 0]) ^ 1)
         )
 
     def _kept(self, positions: Ints, contest: Contest) -> Flags:
@@ -88,7 +88,7 @@ class Protocol:
         if self.name == "paper":
             kept: Flags = negatives != contest.candidates[:, :1]
             return kept
-        history, times = features.history, features.history.times[positions, None]
+        history, times = self._data.edges, self._data.edges.times[positions, None]
         start, width = features.grid.start(times), features.grid.width
         if self.name == "tgb" and features.settings.history == "event":  # TGB filters by the timestamp.
             start, width = times, 1

@@ -73,7 +73,7 @@ def rank_edges(
     def summary(rows: Flags) -> dict[str, dict[str, float]]:
         return {name: _summarise(rules, positions[rows], *each[:3, rows]) for name, each in outcomes.items()}
 
-    times, clock = data.features.history.times[positions], data.schema.clock
+    times, clock = data.edges.times[positions], data.schema.clock
     period = np.unique(times[np.arange(_PERIODS) * len(times) // _PERIODS])
     over_time: list[dict[str, Any]] = [
         {"from": clock.show(int(start)), "mrr": {name: row["mrr"] for name, row in summary(rows).items()}}
@@ -100,9 +100,11 @@ def _held_out(data: Dataset, split: str) -> range:
         raise InputError(f"There is no held-out split {split!r}. Choose test or validation.")
     if split == "test" and not data.test:
         raise InputError(
-            "This model was trained with --refit, so its weights or its calibration have seen every edge. "
-            "Evaluate one that was trained without it."
+            "This model has no test edges: it was trained with --refit, or they were forgotten. "
+            "Observe later edges, or evaluate one that was trained without it."
         )
+    if not data.validation and split == "validation":
+        raise InputError("This model's validation edges have been forgotten. Evaluate its test edges.")
     return data.test if split == "test" else data.validation
 
 
@@ -116,7 +118,7 @@ def _outcomes(name: str, scores: Floats, kept: Flags) -> Floats:
 
 
 def _kinds(data: Dataset, src: Ints, dst: Ints, now: Ints) -> Any:
-    history = data.features.history
+    history = data.edges
     groups = history.find_pairs(src, dst)
     repeated = history.by_pair.stop(groups, history.cut(now)) > history.by_pair.start(groups)
     cold = data.features.cold(np.stack([src, dst], axis=1), now).any(axis=1)

@@ -1,6 +1,7 @@
 """Evaluate a saved model on the runtime."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from dtrt import Scorer
 from dtrt.arrays import Floats
 from dtrt.errors import InputError
 from dtrt.folder import Folder, write_file
+from dtrt.model import Model
 
 
 def evaluate(
@@ -31,15 +33,18 @@ def evaluate(
         raise InputError(
             f"The report cannot be written to {page}. Name an .html file in a folder that exists."
         )
-    manifest, scorer = Folder.open(model).manifest, Scorer.load(model, backend)
-    data = Dataset.restore(scorer.stored, manifest["split"])
-    result = rank_edges(
-        data, {MODEL: lambda contest: runtime_logits(scorer, contest)}, scorer.stored.calibration, **options
-    )
+    manifest, loaded = Folder.open(model).manifest, Scorer.load(model, backend).model
+    data = Dataset.restore(loaded.stored, manifest["split"])
+    result = rank_edges(data, {MODEL: partial(runtime_logits, loaded)}, loaded.stored.calibration, **options)
     if page:
-        write_file(page, render(result, manifest, Path(model).resolve().name).encode(errors="replace"))
+        write_file(
+            page,
+            render(result, manifest | loaded.stored.facts(), Path(model).resolve().name).encode(
+                errors="replace"
+            ),
+        )
     return result
 
 
-def runtime_logits(scorer: Scorer, contest: Contest) -> Floats:
-    return scorer.run(*contest.pairs(), "logits").reshape(contest.candidates.shape)
+def runtime_logits(model: Model, contest: Contest) -> Floats:
+    return model.run(*contest.pairs()).reshape(contest.candidates.shape)

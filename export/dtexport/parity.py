@@ -33,23 +33,25 @@ class _Chain:
 def parity_cases(network: DTFormer, features: FeatureBuilder) -> list[Case]:
     """Inputs with PyTorch's outputs. The first is small and mixed, and becomes the folder's reference."""
     history, rng = features.history, np.random.default_rng(0)
-    edges, stranger = len(history.times), len(history.node_features)
+    edges, stranger = len(history), history.node_count
     most = max(_CASE_BYTES // network.pair_bytes, 3)
 
     def real_pairs(count: int, among_first: int) -> Tensors:
-        positions = rng.integers(among_first, size=min(count, most))
-        ends = history.ends[positions].astype(np.int64)
+        real = history.at(rng.integers(among_first, size=min(count, most)))
+        ends = real.ends.astype(np.int64)
         # Real edges score near 1, where a sigmoid hides errors, so every other one gets another destination.
-        ends[1::2, 1] = history.ends[rng.integers(edges, size=len(ends) // 2), 1]
+        ends[1::2, 1] = history.at(rng.integers(edges, size=len(ends) // 2)).ends[:, 1]
         ends[2::7, 0] = stranger
-        return features.build(ends, features.moments(history.times[positions], len(ends)))
+        return features.build(ends, features.moments(real.times, len(ends)))
 
     batches = [
         real_pairs(24, edges),
         real_pairs(1, edges),
         real_pairs(257, edges),
         real_pairs(9, edges // 10 + 1),  # Early, so windows are short.
-        features.build(history.ends[-2:].astype(np.int64), features.moments(None, 2)),
+        features.build(
+            history.at(np.array([edges // 2, edges - 1])).ends.astype(np.int64), features.moments(None, 2)
+        ),
         features.build(np.full((1, 2), stranger), features.moments(None, 1)),  # Every axis at 1.
     ]
     runner = EagerRunner(network)

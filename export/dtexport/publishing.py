@@ -13,14 +13,14 @@ from dtformer.training import load_network
 from dtrt.backends.engines import build_engines
 from dtrt.errors import BackendError
 from dtrt.exported import MERGED, Exported, Precision, graph_file
-from dtrt.folder import Folder
+from dtrt.folder import Folder, reading
 from dtrt.stored import Stored
 
 _log = logging.getLogger(__name__)
 
 
 def publish(folder: Folder, precisions: Sequence[Precision], *, engines: bool) -> list[Path]:
-    stored = Stored.load(folder)
+    folder, stored = reading(folder.path, lambda latest: (latest, Stored.load(latest)))
     network = load_network(folder, stored)
     cases = parity_cases(network, stored.features)
     inputs, expected = cases[0]

@@ -49,7 +49,7 @@ def trace(network: DTFormer, features: FeatureBuilder, precision: Precision) -> 
     dtype = torch.float16 if precision == "fp16" else torch.float32
     network = copy.deepcopy(network).to(dtype)
     # An axis traced at size 1 can freeze there, so there are several pairs and several patches of every size.
-    ends = len(features.history.node_features) + np.arange(10).reshape(5, 2)
+    ends = features.history.node_count + np.arange(10).reshape(5, 2)
     tensors = to_torch(
         features.build(ends, features.moments(None, len(ends)), padding=2 * max(network.head.sizes) + 6)
     )

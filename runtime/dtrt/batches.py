@@ -1,8 +1,9 @@
 """Run any number of pairs through a network in bounded memory."""
 
 import os
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeVar
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from dtrt.arrays import Floats, Ints, Tensors
 from dtrt.features import FeatureBuilder
 
 Output = Literal["logits", "embeddings"]
+T = TypeVar("T")
+R = TypeVar("R")
 _CHUNK = 2**17  # Pairs that are planned together.
 _FEW = 16  # Planning would cost these more than it saves.
 _WORTH_A_THREAD = 256  # Pairs.
@@ -42,19 +45,22 @@ def run_pairs(
     def run(rows: Ints | slice) -> Floats:
         return runner.run(features.build(ends[rows], now[rows]), output)
 
+    def run_chunk(first: int) -> Floats:
+        plan = features.plan(ends[first : first + size], now[first : first + size])
+        batches = np.array_split(plan.order + first, -(-len(plan.order) // runner.batch_pairs))
+        return np.concatenate([run(batch) for batch in batches]).take(plan.places, axis=0)
+
     if len(ends) <= min(_FEW, runner.batch_pairs):
         return run(slice(None))
+    threads = max(min(threads, len(ends) // min(_WORTH_A_THREAD, runner.batch_pairs)), 1)
+    size = -(-len(ends) // (threads * -(-len(ends) // (threads * _CHUNK))))
+    return np.concatenate(side_by_side(run_chunk, range(0, len(ends), size), threads))
 
-    chunks = []
-    # NumPy and the runners release the GIL, so whole batches run side by side.
+
+def side_by_side(work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+    """NumPy and the runners release the GIL, so whole pieces of work can run in threads."""
+    if threads == 1 or len(items) == 1:
+        return list(map(work, items))
     # The pool lives for one call: a long-lived one would not survive a fork.
     with ThreadPoolExecutor(threads) as pool:
-        for first in range(0, len(ends), _CHUNK):
-            plan = features.plan(ends[first : first + _CHUNK], now[first : first + _CHUNK])
-            count = max(
-                -(-len(plan.order) // runner.batch_pairs), min(threads, len(plan.order) // _WORTH_A_THREAD)
-            )
-            batches = np.array_split(plan.order + first, count)
-            results = list((pool.map if threads > 1 and len(batches) > 1 else map)(run, batches))
-            chunks.append(np.concatenate(results)[plan.places])
-    return np.concatenate(chunks)
+        return list(pool.map(work, items))

@@ -1,7 +1,9 @@
 """What the `dtrt` and `dtformer` commands share: the model option, notices, and one-line errors."""
 
 import logging
+import signal
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,10 @@ class Commands(click.Group):
         for package in ("dtrt", "dtformer", "dtexport"):
             logging.getLogger(package).setLevel(logging.INFO)
             logging.getLogger(package).addHandler(_NOTICES)
+        if threading.current_thread() is threading.main_thread():
+            # Unwinding removes scratch files, which hold the user's data.
+            before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, before))
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

@@ -8,11 +8,11 @@ import mmap
 import os
 import re
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import xxhash
@@ -20,14 +20,17 @@ from numpy.typing import NDArray
 
 from dtrt.errors import FolderError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+OBSERVED = "observed_"
 MANIFEST = "manifest.json"
+CHECKPOINT = "checkpoint-"
 _LOCK = ".lock"
 _OWN_FILE = re.compile(
     r"\w+\.(?P<hash>[0-9a-f]{16})\.(npy|json|safetensors|onnx|[\w.-]+\.engine)|\.\w{32}\.part"
 )
 
 Content = bytes | NDArray[Any]
+T = TypeVar("T")
 
 
 def digest(data: bytes | mmap.mmap) -> str:
@@ -75,15 +78,26 @@ class Folder:
         return file
 
     def owns(self, file: Path) -> bool:
-        own_name = file.name in (MANIFEST, *self.manifest["files"].values())
+        own_name = file.name == MANIFEST or _OWN_FILE.fullmatch(file.name) is not None
         return own_name and file.resolve().parent == self.path.resolve()
 
     def check(self) -> None:
         for name in self.manifest["files"]:
             self.checked(name)
 
+    def names(self, prefix: str) -> list[str]:
+        return sorted(name for name in self.manifest["files"] if name.startswith(prefix))
+
     def read(self, name: str) -> bytes:
-        return self.checked(name).read_bytes()
+        file: Path = self.path / self.manifest["files"][name]
+        try:
+            content = file.read_bytes()
+        except FileNotFoundError:
+            raise _damaged(file, "is missing") from None
+        if digest(content) != self.hash(name):
+            raise _damaged(file)
+        self._whole.add(name)
+        return content
 
     def array(self, name: str) -> NDArray[Any]:
         """Mapped from disk, read-only."""
@@ -91,12 +105,24 @@ class Folder:
 
     def extend(self, files: Mapping[str, Content], section: str, entries: Mapping[str, Any]) -> "Folder":
         """Add files that were derived from these weights, and entries to one section of the manifest."""
-        with _writing(self.path):
+        with writing(self.path):
             latest = Folder.open(self.path)
             if latest.hash("weights.safetensors") != self.hash("weights.safetensors"):
                 raise FolderError(f"{self.path} was retrained meanwhile. Run the command again.")
             manifest = latest.manifest | {section: latest.manifest.get(section, {}) | dict(entries)}
-            return _publish(self.path, manifest, files)
+            return publish(self.path, manifest, files)
+
+
+def reading(path: str | os.PathLike[str], read: Callable[[Folder], T]) -> T:
+    """Read one state of a folder. Readers take no lock, so this starts again if a writer removed a file under it."""
+    folder = Folder.open(path)
+    while True:
+        try:
+            return read(folder)
+        except (FolderError, FileNotFoundError):
+            earlier, folder = folder, Folder.open(path)
+            if folder.manifest == earlier.manifest:
+                raise
 
 
 def check_destination(path: Path, *, overwrite: bool) -> None:
@@ -104,7 +130,11 @@ def check_destination(path: Path, *, overwrite: bool) -> None:
     nearest = next(place for place in (path, *path.absolute().parents) if os.path.lexists(place))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise FolderError(f"{nearest} is not a folder that can be written to. Choose another with --model.")
-    names = {file.name for file in path.iterdir()} - {_LOCK} if path.exists() else set()
+    names = (
+        {file.name for file in path.iterdir() if not file.match(f"{CHECKPOINT}*.state")}
+        if path.exists()
+        else set()
+    )
     own = {name for name in names if _OWN_FILE.fullmatch(name)}
     if own and MANIFEST in names:
         if not overwrite:
@@ -117,23 +147,14 @@ def check_destination(path: Path, *, overwrite: bool) -> None:
         )
 
 
-def create(
-    path: Path, manifest: Mapping[str, Any], files: Mapping[str, Content], *, overwrite: bool
-) -> Folder:
-    check_destination(path, overwrite=overwrite)
-    path.mkdir(parents=True, exist_ok=True)
-    with _writing(path):
-        check_destination(path, overwrite=overwrite)  # Another writer may have finished first.
-        return _publish(path, {"format_version": FORMAT_VERSION, **manifest, "files": {}}, files)
-
-
 def write_file(target: Path, content: bytes) -> None:
     with _draft(target.parent, content) as draft:
         draft.replace(target)
 
 
-def _publish(path: Path, manifest: dict[str, Any], files: Mapping[str, Content]) -> Folder:
-    listed, added = dict(manifest["files"]), []
+def publish(path: Path, manifest: dict[str, Any], files: Mapping[str, Content]) -> Folder:
+    """Add files to those that the manifest lists, and make it the folder's. The caller must be `writing`."""
+    listed, added = dict(manifest.get("files", {})), []
     try:
         for name, content in files.items():
             with _draft(path, content) as draft:
@@ -142,7 +163,11 @@ def _publish(path: Path, manifest: dict[str, Any], files: Mapping[str, Content])
                     added.append(path / listed[name])
                 draft.replace(path / listed[name])
         _sync(path)
-        manifest = json.loads(json.dumps(manifest | {"files": listed}, allow_nan=False))
+        # Format 1 has no observed edges, and its readers would leave them out without a word.
+        version = FORMAT_VERSION if any(name.startswith(OBSERVED) for name in listed) else 1
+        manifest = json.loads(
+            json.dumps(manifest | {"format_version": version, "files": listed}, allow_nan=False)
+        )
         write_file(
             path / MANIFEST, json.dumps(manifest | {"checksum": _checksum(manifest)}, indent=1).encode()
         )
@@ -152,14 +177,18 @@ def _publish(path: Path, manifest: dict[str, Any], files: Mapping[str, Content])
             file.unlink(missing_ok=True)
         raise
     _sync(path)
+    sweep(path, listed)
+    return Folder(path, manifest)
 
+
+def sweep(path: Path, listed: Mapping[str, str]) -> None:
+    """Remove our files that the manifest does not list. The caller must be `writing`."""
     # An engine carries its graph's hash, so it lives exactly as long as that graph.
     live = {name.split(".")[1] for name in listed.values()}
     for file in path.iterdir():
         if (match := _OWN_FILE.fullmatch(file.name)) and match["hash"] not in live:
             with suppress(OSError):
                 file.unlink()
-    return Folder(path, manifest)
 
 
 @contextmanager
@@ -179,11 +208,11 @@ def _draft(folder: Path, content: Content) -> Iterator[Path]:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     from filelock import FileLock  # Only writers pay for the import.
 
     try:
-        with FileLock(path / _LOCK):
+        with FileLock(path / _LOCK).acquire(poll_interval=0.002):
             yield
     except OSError as error:
         raise FolderError(f"Could not write to {path}: {error.strerror or error}.") from error

@@ -1,20 +1,24 @@
-"""Describe a model folder from its manifest."""
+"""Describe a model folder."""
 
 from typing import Any
 
 from dtrt.folder import Folder
-from dtrt.tables import Schema
+from dtrt.stored import Stored
 
 
 def describe(folder: Folder) -> dict[str, Any]:
     manifest = folder.manifest
+    stored = Stored.load(folder)
     folder.check()
-    schema, grid = Schema.from_json(manifest["schema"]), manifest["grid"]
+    schema, history, facts = stored.schema, stored.history, stored.facts()
     return {
-        **{key: manifest[key] for key in ("format_version", "edges", "nodes", "snapshots", "preset")},
-        "snapshot_width": schema.clock.show_duration(grid["width"]),
-        "first_time": schema.clock.show(grid["origin"]),
-        "last_time": schema.clock.show(manifest["last_time"]),
+        "format_version": manifest["format_version"],
+        **{key: facts[key] for key in ("edges", "nodes", "snapshots")},
+        "observed_edges": len(history) - len(history.segments[0]),
+        "preset": manifest["preset"],
+        "snapshot_width": schema.clock.show_duration(stored.features.grid.width),
+        "first_time": schema.clock.show(history.first_time),
+        "last_time": schema.clock.show(history.last_time),
         "history": manifest["settings"]["history"],
         "bipartite": schema.bipartite,
         "undirected": schema.undirected,

@@ -1,5 +1,6 @@
 """Users' node ids and their indices. An id is its text, without surrounding spaces."""
 
+import copy
 from collections.abc import Iterable, Mapping, Set
 from decimal import Decimal
 from itertools import repeat
@@ -10,8 +11,11 @@ import numpy as np
 
 from dtrt.arrays import Flags, Ints
 from dtrt.errors import InputError
+from dtrt.history import keys
 
 _SHORT = 32  # Up to this many values, a plain loop beats NumPy's fixed costs.
+Unknown = dict[tuple[bool, str], int]
+"""By whether it is an item and by its id, the index that an unknown node was given."""
 
 
 def id_text(value: object) -> str | None:
@@ -75,20 +79,56 @@ def distinct(column: Any) -> tuple[list[Any], Ints]:
         from dtrt.tables import arrow
 
         return arrow.distinct(column)
-    if column.dtype.kind in "iu" and len(column) and column.min() >= 0 and column.max() < 8 * len(column):
-        present = np.zeros(int(column.max()) + 1, bool)
-        present[column] = True
-        return np.flatnonzero(present).tolist(), (np.cumsum(present) - 1)[column]
-    values, codes = np.unique(column, return_inverse=True)
+    if column.dtype.kind in "iu" and len(column) and column.min() >= 0:
+        values, codes = keys.distinct(column)
+    else:
+        values, codes = np.unique(column, return_inverse=True)
     return (values.tolist() if values.dtype.kind in "iu" else list(values)), codes
 
 
+def read_ids(given: Any, name: str) -> tuple[list[str], Ints | None]:
+    """The texts of a column of ids and, if repeats were dropped, each row's index among them."""
+    values, codes = as_column(given, name), None
+    if isinstance(values, list) and len(values) > _SHORT and set(map(type, values)) == {int}:
+        numbers = np.array(values)
+        values = numbers if numbers.dtype.kind in "iu" else values
+    if isinstance(values, np.ndarray) and len(values) <= _SHORT:
+        values = list(values)
+    elif not isinstance(values, list):
+        values, codes = distinct(values)
+    kinds = set(map(type, values))
+    texts: list[Any] = list(map(str.strip if kinds == {str} else str if kinds == {int} else id_text, values))
+    if not all(texts):
+        at = list(map(bool, texts)).index(False)
+        row = at if codes is None else int(np.argmax(codes == at))
+        raise InputError(f"{name}[{row}] {why_not_id(values[at])}. Fix or drop that pair.")
+    return texts, codes
+
+
+def paired(src: Any, dst: Any, sources: Ints, targets: Ints) -> Ints:
+    """(pairs, 2) from the numbers of the ids in `src` and `dst`. A scalar on either side is repeated."""
+    count = len(sources)
+    if len(targets) != count:
+        if is_scalar(src):
+            count = len(targets)
+        elif not is_scalar(dst):
+            raise InputError(
+                f"src has {count} ids and dst has {len(targets)}. Pass equal lengths, or one bare id."
+            )
+    ends = np.empty((count, 2), np.int64)
+    ends[:, 0], ends[:, 1] = sources, targets
+    return ends
+
+
 class Nodes:
-    """The ids that a model knows. In a bipartite graph, sources and items have separate ids."""
+    """The ids that a model knows. In a bipartite graph, sources and items have separate ids.
+
+    `extended` appends to the same list and tables, so each version heeds only its own first `len(self)` ids.
+    """
 
     def __init__(self, ids: list[str], is_item: Flags | None = None) -> None:
-        self.ids = ids
-        self.is_item = is_item
+        self.ids, self.bipartite, self._count = ids, is_item is not None, len(ids)
+        self._sides = bytearray(len(ids) if is_item is None else is_item.tobytes())
         if is_item is None:
             self._index = (dict(zip(ids, range(len(ids)), strict=True)),) * 2
         else:
@@ -96,68 +136,69 @@ class Nodes:
             self._index = (sources, items)
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return self._count
+
+    def is_item(self, start: int = 0, stop: int | None = None) -> Flags:
+        return np.frombuffer(self._sides[start : len(self) if stop is None else stop], bool)
+
+    def names(self, nodes: Ints) -> list[str]:
+        return list(map(self.ids.__getitem__, nodes.tolist()))
+
+    def first(self, count: int) -> "Nodes":
+        fewer = copy.copy(self)
+        fewer._count = count
+        return fewer
+
+    def extended(self, ids: list[str], is_item: Flags) -> "Nodes":
+        """These nodes and some new ones."""
+        start, sides = len(self), bytearray(is_item.tobytes())
+        there = min(len(self.ids) - start, len(ids))
+        if (self.ids[start : start + there], self._sides[start : start + there]) != (
+            ids[:there],
+            sides[:there],
+        ):
+            every = np.concatenate([self.is_item(), is_item]) if self.bipartite else None
+            return Nodes(self.ids[:start] + ids, every)
+        self.ids += ids[there:]
+        self._sides += sides[there:]
+        for at in range(there, len(ids)):
+            self._index[sides[at]][ids[at]] = start + at
+        return self.first(start + len(ids))
 
     def knows(self, text: str) -> bool:
         """Whether either side has a node with this id."""
-        return any(text in index for index in self._index)
+        return any(index.get(text, len(self)) < len(self) for index in self._index)
 
     def indices(self, texts: Iterable[Any], side: int) -> Ints:
         """Indices of ids that are already text, as sources (0) or destinations (1); -1 if unknown."""
-        return np.fromiter(map(self._index[side].get, texts, repeat(-1)), np.int64)
+        found = np.fromiter(map(self._index[side].get, texts, repeat(-1)), np.int64)
+        if len(self.ids) > len(self):
+            found[found >= len(self)] = -1
+        return found
+
+    def number(self, texts: list[str], side: int, unknown: Unknown) -> Ints:
+        """Like `indices`, but unknown ids get indices from `len(self)` up, which are noted in `unknown`."""
+        found = self.indices(texts, side)
+        if len(missed := (found < 0).nonzero()[0]):
+            item, start = side == 1 and self.bipartite, len(self)
+            found[missed] = [
+                unknown.setdefault((item, texts[at]), start + len(unknown)) for at in missed.tolist()
+            ]
+        return found
+
+    def find(self, given: Any, side: int, unknown: Unknown, name: str | None = None) -> Ints:
+        """`number` for a user's column of ids."""
+        texts, codes = read_ids(given, name or ("src", "dst")[side])
+        found = self.number(texts, side, unknown)
+        return found if codes is None else found.take(codes)
 
     def lookup(self, src: Any, dst: Any) -> Ints:
-        """Indices (pairs, 2) of two columns of ids. A scalar on either side is repeated.
-
-        Unknown ids get indices from `len(self)` up, which hold for this call only.
-        """
-        unknown: dict[tuple[bool, str], int] = {}
-        sources, targets = self._find(src, 0, unknown), self._find(dst, 1, unknown)
-        count = len(sources)
-        if len(targets) != count:
-            if _is_scalar(src):
-                count = len(targets)
-            elif not _is_scalar(dst):
-                raise InputError(
-                    f"src has {count} ids and dst has {len(targets)}. Pass equal lengths, or one bare id."
-                )
-        ends = np.empty((count, 2), np.int64)
-        ends[:, 0], ends[:, 1] = sources, targets
-        return ends
-
-    def _find(self, given: Any, side: int, unknown: dict[tuple[bool, str], int]) -> Ints | list[int]:
-        name, index = ("src", "dst")[side], self._index[side]
-        values, codes = as_column(given, name), None
-        if isinstance(values, list) and len(values) > _SHORT and set(map(type, values)) == {int}:
-            numbers = np.array(values)
-            values = numbers if numbers.dtype.kind in "iu" else values
-        if isinstance(values, np.ndarray) and len(values) <= _SHORT:
-            values = list(values)
-        elif not isinstance(values, list):
-            values, codes = distinct(values)
-
-        def find(at: int) -> int:
-            text = id_text(values[at])
-            if text is None:
-                row = at if codes is None else int(np.argmax(codes == at))
-                raise InputError(f"{name}[{row}] {why_not_id(values[at])}. Fix or drop that pair.")
-            if text in index:
-                return index[text]
-            return unknown.setdefault(
-                (side == 1 and self.is_item is not None, text), len(self) + len(unknown)
-            )
-
-        if codes is None and len(values) <= _SHORT:
-            return [find(at) for at in range(len(values))]
-        kinds = set(map(type, values))
-        keys = values if kinds == {str} else map(str if kinds == {int} else id_text, values)
-        found = self.indices(keys, side)
-        missed = np.flatnonzero(found < 0)
-        found[missed] = [find(at) for at in missed.tolist()]
-        return found if codes is None else found[codes]
+        """Indices (pairs, 2) of two columns of ids. Those of unknown ids hold for this call only."""
+        unknown: Unknown = {}
+        return paired(src, dst, self.find(src, 0, unknown), self.find(dst, 1, unknown))
 
 
-def _is_scalar(values: Any) -> bool:
+def is_scalar(values: Any) -> bool:
     return (
         isinstance(values, str | bytes) or getattr(values, "ndim", 1) == 0 or not isinstance(values, Iterable)
     )

@@ -1,28 +1,44 @@
 """The runtime's Python interface."""
 
 import os
-from typing import Any, Self
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from dtrt.arrays import Flags, Floats, Ints
+from dtrt.arrays import Flags, Floats
 from dtrt.backends import Backend, open_backend
-from dtrt.batches import Output, default_threads, run_pairs
-from dtrt.errors import BackendError, InputError
+from dtrt.batches import default_threads
+from dtrt.errors import DtrtError, InputError
 from dtrt.exported import Exported
 from dtrt.folder import Folder
+from dtrt.live.addition import Addition
+from dtrt.live.given import from_columns
+from dtrt.live.store import Observed, Store
+from dtrt.model import Model
+from dtrt.nodes import read_ids
+from dtrt.recommending import Recommender
 from dtrt.stored import Stored
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from dtrt.explaining import Explanation
 
 
 class Scorer:
-    """Scores pairs against a stored history. Threads may share one.
+    """Scores pairs against a stored history, and adds to it. Threads may share one.
 
     `src`, `dst` and `time` are the user's own ids and times: lists, NumPy arrays or data-frame columns.
     A single value stands for every pair. With no time, the moment is just after the last stored edge.
     """
 
-    def __init__(self, stored: Stored, backend: Backend, threads: int) -> None:
-        self.stored, self._backend, self._threads = stored, backend, threads
+    def __init__(
+        self, path: str | os.PathLike[str], backend: Callable[[Folder], Backend], threads: int
+    ) -> None:
+        self._open_store: Store[Backend] | None = Store(path, backend)
+        self._opener, self._threads = backend, threads
 
     @classmethod
     def load(
@@ -37,62 +53,141 @@ class Scorer:
             threads = default_threads()
         elif threads < 1:
             raise InputError(f"threads must be at least 1, not {threads}.")
-        folder = Folder.open(path)
-        folder.check()
-        exported = Exported.open(folder, "fp16" if fp16 else "fp32")
-        return cls(Stored.load(folder), open_backend(exported, backend, threads), threads)
+        return cls(path, partial(_open_backend, backend, fp16, threads), threads)
+
+    @property
+    def _store(self) -> Store[Backend]:
+        if (store := self._open_store) is None:
+            raise DtrtError("This Scorer is closed. Load another.")
+        return store
+
+    @property
+    def model(self) -> Model:
+        """The network with the history as it is now. Later changes do not reach it."""
+        state = self._store.state
+        return Model(state.stored, state.network.here(), self._threads)
+
+    @property
+    def stored(self) -> Stored:
+        return self._store.state.stored
+
+    @property
+    def folder(self) -> Folder:
+        """The model folder, as it was when last read or written."""
+        return self._store.state.folder
 
     @property
     def backend(self) -> str:
         """The backend in use."""
-        return self._backend.name
+        return self.model.backend.name
 
     @property
     def passed_over(self) -> dict[str, str]:
         """For `auto`: each faster kind of backend that was not taken, and why."""
-        return dict(self._backend.passed_over)
+        return dict(self.model.backend.passed_over)
 
     def score(self, src: Any, dst: Any, time: Any = None) -> Floats:
         """For each pair, the float64 probability that it is real when set against one random destination."""
-        return self.stored.calibration(self.run(*self._queries(src, dst, time), "logits"))
+        model = self.model
+        return model.scores(*model.queries(src, dst, time))
 
     def embed(self, src: Any, dst: Any, time: Any = None) -> tuple[Floats, Floats]:
         """The final embeddings of the sources and of the destinations, each (pairs, width). Both depend on the pair."""
-        embeddings = self.run(*self._queries(src, dst, time), "embeddings")
+        model = self.model
+        embeddings = model.run(*model.queries(src, dst, time), "embeddings")
         return embeddings[:, 0], embeddings[:, 1]
 
     def cold(self, src: Any, dst: Any, time: Any = None) -> Flags:
         """(pairs, 2): whether the source and the destination have no history at the pair's time."""
-        return self.stored.features.cold(*self._queries(src, dst, time))
+        model = self.model
+        return model.stored.features.cold(*model.queries(src, dst, time))
 
     def percentile(self, scores: Any) -> Floats:
         """Each score's percentile, from 0 to 100, among the scores of real validation edges."""
         return self.stored.calibration.percentile(np.asarray(scores, np.float64))
 
-    def score_ticks(self, src: Any, dst: Any, ticks: Ints | None) -> tuple[Floats, Flags]:
-        """`score` and `cold` at once, for times that the model's clock has already read."""
-        ends, now = self._resolve(src, dst, ticks)
-        return self.stored.calibration(self.run(ends, now, "logits")), self.stored.features.cold(ends, now)
+    def recommend(
+        self,
+        src: Any,
+        k: int = 10,
+        *,
+        time: Any = None,
+        candidates: Any = None,
+        exclude_seen: bool = False,
+        exact: bool = False,
+    ) -> "tuple[NDArray[np.object_], Floats]":
+        """The ids and scores of each source's best destinations, both (sources, k), best first.
 
-    def _queries(self, src: Any, dst: Any, time: Any) -> tuple[Ints, Ints]:
-        return self._resolve(src, dst, None if time is None else self.stored.schema.clock.ticks(time))
+        A row with fewer than k ends in None and NaN. There are never more columns than candidates.
+        """
+        return Recommender(self.model, k, candidates, exclude_seen=exclude_seen, exact=exact).table(src, time)
 
-    def _resolve(self, src: Any, dst: Any, ticks: Ints | None) -> tuple[Ints, Ints]:
-        ends = self.stored.nodes.lookup(src, dst)
-        if ticks is not None and len(ticks) not in (1, len(ends)):
-            raise InputError(
-                f"There are {len(ends):,} pairs but {len(ticks):,} times. Give one, or one for each."
-            )
-        return ends, self.stored.features.moments(ticks, len(ends))
+    def explain(self, src: Any, dst: Any, time: Any = None, *, top: int = 5) -> "Explanation":
+        """One pair's score, its past contacts and shared neighbours, and the edges that move the score most."""
+        from dtrt.explaining import explain
 
-    def run(self, ends: Ints, now: Ints, output: Output) -> Floats:
-        """The network's raw output for (pairs, 2) node indices at (pairs,) moments."""
-        features = self.stored.features
-        if not len(ends):  # Any pair will do to learn the shape of no results.
-            return self.run(np.zeros((1, 2), np.int64), features.moments(None, 1), output)[:0]
-        results = run_pairs(self._backend.runner, features, ends, now, output=output, threads=self._threads)
-        if not np.isfinite(results).all():
-            raise BackendError(
-                f"Backend {self.backend} gave a value that is not finite. Use full precision on the CPU."
-            )
-        return results
+        return explain(self.model, src, dst, time, top)
+
+    def observe(
+        self,
+        src: Any,
+        dst: Any,
+        time: Any,
+        *,
+        edge_features: Any = None,
+        node_features: Any = None,
+        edge_id: Any = None,
+        key: str | None = None,
+        allow_gap: bool = False,
+        save: bool = False,
+    ) -> Observed:
+        """Add edges to the history in memory, all or none. `save` also makes them durable.
+
+        An edge whose `edge_id` has been observed is skipped, and so is a batch whose `key` and edges have.
+        """
+        addition = from_columns(self.stored, src, dst, time, edge_features, node_features, edge_id, key)
+        return self._store.observe(addition, allow_gap=allow_gap, save=save)
+
+    def save(self) -> None:
+        """Make all observed edges durable, beside any that other processes have saved."""
+        self._store.save()
+
+    def refresh(self) -> bool:
+        """Pick up what other processes have saved, forgotten or retrained, and say whether there was any."""
+        return self._store.refresh()
+
+    def forget(self, nodes: Any = (), *, before: Any = None, side: str | None = None) -> int:
+        """Remove these nodes' edges, and all edges before a time, from the folder for good. Gives how many."""
+        return self._store.forget(read_ids(nodes, "nodes")[0], side, before)
+
+    def close(self) -> None:
+        """Let go of the backend and the mapped files, once the calls in progress end. It does not save."""
+        if (store := self._open_store) is not None:
+            self._open_store = None
+            store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        store = self._store
+        return _reopened, (type(self), store.path, self._opener, self._threads, store.state.unsaved)
+
+
+def _open_backend(name: str, fp16: bool, threads: int, folder: Folder) -> Backend:
+    return open_backend(Exported.open(folder, "fp16" if fp16 else "fp32"), name, threads)
+
+
+def _reopened(
+    kind: type[Scorer],
+    path: str,
+    opener: Callable[[Folder], Backend],
+    threads: int,
+    unsaved: tuple[Addition, ...],
+) -> Scorer:
+    scorer = kind(path, opener, threads)
+    scorer._store.adopt(unsaved)
+    return scorer

@@ -1,7 +1,7 @@
 """What a model knows besides its weights, and how that lies in the folder."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +10,10 @@ from dtrt.arrays import Tensors
 from dtrt.calibration import Calibration
 from dtrt.features import FeatureBuilder
 from dtrt.features.affinity import NodeVectors
-from dtrt.folder import Content, Folder
+from dtrt.folder import OBSERVED, Content, Folder
 from dtrt.grid import Grid
-from dtrt.history import History
+from dtrt.history import History, NodeFeatures, Segment
+from dtrt.live.layers import Layer
 from dtrt.nodes import Nodes
 from dtrt.settings import FeatureSettings
 from dtrt.tables import Schema
@@ -20,15 +21,42 @@ from dtrt.tables import Schema
 _HISTORY, _VECTORS = "history_", "vectors_"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stored:
+    """One state of a model. Observing makes another, and leaves this one as it is."""
+
     schema: Schema
     nodes: Nodes
     features: FeatureBuilder
     calibration: Calibration
+    layers: tuple[Layer, ...] = ()
+    """One for each segment of the history but the first."""
+
+    @property
+    def history(self) -> History:
+        return self.features.history
 
     @classmethod
-    def load(cls, folder: Folder) -> Self:
+    def load(cls, folder: Folder, like: "Stored | None" = None) -> "Stored":
+        """`like` is a state with the same trained files, whose parts need not be read again."""
+        names, held = folder.names(OBSERVED), like.layers if like else ()
+        files = [folder.manifest["files"][name] for name in names]
+        same = next(
+            (at for at, file in enumerate(files) if at >= len(held) or held[at].file != file), len(files)
+        )
+        # The newest layer is the first that a writer will remove.
+        contents = [folder.read(name) for name in names[same:][::-1]]
+        stored = like or cls._trained(folder)
+        layers, nodes = list(held[:same]), stored.nodes
+        nodes = nodes.first(layers[-1].nodes.stop if layers else len(stored.history.node_features.trained))
+        for file in files[same:]:
+            layer, nodes = Layer.from_bytes(contents.pop(), file, nodes, stored.schema.undirected)
+            layers.append(layer)
+        segments = (stored.history.segments[0], *(layer.segment for layer in layers))
+        return stored.having(History.of(segments, stored.history.node_features, len(nodes)), nodes, layers)
+
+    @classmethod
+    def _trained(cls, folder: Folder) -> Self:
         manifest = folder.manifest
         schema = Schema.from_json(manifest["schema"])
         nodes = Nodes(
@@ -36,36 +64,71 @@ class Stored:
         )
 
         def arrays(prefix: str) -> Tensors:
-            names = (name for name in manifest["files"] if name.startswith(prefix))
+            names = folder.names(prefix)
             return {name.removeprefix(prefix).removesuffix(".npy"): folder.array(name) for name in names}
 
-        settings = FeatureSettings.take(manifest["settings"])
+        settings, index = FeatureSettings.take(manifest["settings"]), arrays(_HISTORY)
+        node_features = NodeFeatures(index.pop("node_features"))
         features = FeatureBuilder(
-            History.from_arrays(arrays(_HISTORY), undirected=schema.undirected),
+            History.of(
+                (Segment.from_arrays(index, undirected=schema.undirected),), node_features, len(nodes)
+            ),
             Grid(**manifest["grid"]),
             settings,
             NodeVectors(**arrays(_VECTORS)) if settings.affinity_width else None,
         )
         return cls(schema, nodes, features, Calibration(**manifest["calibration"]))
 
-    def manifest(self) -> dict[str, Any]:
-        history, grid = self.features.history, self.features.grid
+    def having(self, history: History, nodes: Nodes, layers: list[Layer]) -> Self:
+        """This model with other layers. The history must hold their segments."""
+        updates = tuple((layer.described, layer.node_features) for layer in layers if len(layer.described))
+        described = NodeFeatures(history.node_features.trained, updates)
+        history = History(history.segments, described, len(nodes), history.revoked)
+        return replace(self, nodes=nodes, features=self.features.on(history), layers=tuple(layers))
+
+    def facts(self) -> dict[str, int]:
+        history = self.history
+        first, last = self.features.grid.index(np.array([history.first_time, history.last_time])).tolist()
+        linked = np.zeros(len(self.nodes), bool)
+        for _, segment in history.filled:
+            linked[
+                np.diff(segment.by_node.starts).nonzero()[0] if segment.nodes is None else segment.nodes
+            ] = True
         return {
-            "edges": len(history.times),
-            "nodes": int(np.count_nonzero(np.diff(history.by_node.starts))),
-            "snapshots": int(grid.index(history.times[-1:])[0]) + 1,
-            "last_time": int(history.times[-1]),
-            "grid": asdict(grid),
+            "edges": len(history),
+            "nodes": int(linked.sum()),
+            "snapshots": last - first + 1,
+            "last_time": history.last_time,
+        }
+
+    def manifest(self) -> dict[str, Any]:
+        return self.facts() | {
+            "grid": asdict(self.features.grid),
             "calibration": asdict(self.calibration),
             "schema": self.schema.to_json(),
         }
 
     def files(self) -> dict[str, Content]:
-        files: dict[str, Content] = {"ids.json": json.dumps(self.nodes.ids).encode()}
-        if self.nodes.is_item is not None:
-            files["is_item.npy"] = self.nodes.is_item
+        trained = self.history.node_features.trained
+        files: dict[str, Content] = {"ids.json": json.dumps(self.nodes.ids[: len(trained)]).encode()}
+        if self.nodes.bipartite:
+            files["is_item.npy"] = self.nodes.is_item(0, len(trained))
         if self.features.vectors:
             files |= {f"{_VECTORS}{name}.npy": array for name, array in vars(self.features.vectors).items()}
-        return files | {
-            f"{_HISTORY}{name}.npy": array for name, array in self.features.history.arrays().items()
-        }
+        index = self.history.segments[0].arrays() | {"node_features": trained}
+        return files | {f"{_HISTORY}{name}.npy": array for name, array in index.items()} | self.layer_files()
+
+    def layer_files(self) -> dict[str, Content]:
+        """Those of the layers that are not saved yet."""
+        layers = enumerate(self.layers)
+        return {layer_name(at): layer.to_bytes(self.nodes) for at, layer in layers if layer.file is None}
+
+
+def layer_name(at: int) -> str:
+    return f"{OBSERVED}{at:02}.safetensors"
+
+
+def trained_files(folder: Folder) -> dict[str, str]:
+    """The files that only training and forgetting change."""
+    names = ["weights.safetensors", "ids.json", *folder.names(_HISTORY), *folder.names(_VECTORS)]
+    return {name: folder.manifest["files"][name] for name in names}

@@ -39,7 +39,7 @@ def made_up(contest):
 
 def plain_ranks(data, protocol, negatives):
     """For each test edge: its snapshot, source, kind, and each scorer's (score, rank), from plain loops."""
-    history, grid = data.features.history, data.features.grid
+    history, grid = data.edges, data.features.grid
     edges = [(*pair, time) for pair, time in zip(history.ends.tolist(), history.times.tolist(), strict=True)]
     contest, _ = Protocol(protocol, data, data.test, negatives, seed=0).draw(np.array(data.test))
     for row, (src, dst, time) in enumerate(edges[data.test.start :]):

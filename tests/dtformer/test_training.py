@@ -5,9 +5,12 @@ import torch
 
 import dtformer
 from dtformer import fitting
+from dtformer.checkpoints import Checkpoints
+from dtformer.eager import to_torch
 from dtformer.negatives import Negatives
 from dtformer.preparing import prepare
 from dtformer.settings import Settings
+from dtformer.team import Team
 from dtrt.folder import Folder
 from dtrt.tables import ReadOptions, read_log
 from tests.support import models
@@ -30,7 +33,7 @@ def test_a_seed_reproduces_the_run_and_leaves_the_callers_alone(log_file, tmp_pa
     assert run("other", 6)[0] != first[0]
 
 
-def test_early_stopping_keeps_the_best_weights(log_file, monkeypatch):
+def test_early_stopping_keeps_the_best_weights(log_file, tmp_path, monkeypatch):
     settings = Settings.of("default", {"epochs": 9, "patience": 2, "epoch_edges": 64, "validation_edges": 10})
     margins, seen = iter([1, 3, 2, 2.5, 9]), []
 
@@ -41,7 +44,10 @@ def test_early_stopping_keeps_the_best_weights(log_file, monkeypatch):
         return contest.log_boost + margin
 
     monkeypatch.setattr(fitting, "contest_logits", scripted)
-    network, curve = fitting.fit(prepare(read_log(log_file), settings), settings, torch.device("cpu"), False)
+    data, team = prepare(read_log(log_file), settings), Team(torch.device("cpu"))
+    network, curve = fitting.fit(
+        data, settings, team, Checkpoints(tmp_path, data, settings, team, False), False
+    )
     assert len(curve) == 4
     same = [
         all(torch.equal(state[name], weight) for name, weight in network.state_dict().items())
@@ -78,14 +84,14 @@ def test_the_boost_undoes_the_bias_of_hard_negatives(log_file, reading):
         np.testing.assert_allclose(weighed, 1, atol=0.3)
     assert contest.log_boost[2].max() > 2
     if "bipartite" in reading:
-        assert data.nodes.is_item[contest.candidates].all()
+        assert data.nodes.is_item()[contest.candidates].all()
 
 
 def test_gru_training_takes_a_cheaper_route_to_the_same_gradient():
     settings = Settings.of("default", {"intersect": "gru"})
     features = models.builder([(row % 5, row % 7, row, 0) for row in range(60)], settings)
     network = models.random_network(settings, features).requires_grad_()
-    inputs = fitting.to_torch(features.build(np.array([[0, 1], [2, 6], [0, 6]]), np.array([30, 60, 60])))
+    inputs = to_torch(features.build(np.array([[0, 1], [2, 6], [0, 6]]), np.array([30, 60, 60])))
     weight = network.front.intersect.gru.weight_hh_l0
     cheap, plain = (
         torch.autograd.grad(network.train(mode)(inputs)["logits"].sum(), weight)[0] for mode in (True, False)

@@ -8,13 +8,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from dtformer.eager import EagerRunner
-from dtformer.training import load_network
+from dtformer.training import eager_scorer
 from dtrt import InputError, Scorer
-from dtrt.backends import ACCELERATORS, Backend
+from dtrt.backends import ACCELERATORS
 from dtrt.errors import UnavailableError
-from dtrt.folder import Folder
-from dtrt.stored import Stored
 
 
 @pytest.fixture(params=["cpu", *ACCELERATORS, "tensorrt double"])
@@ -38,9 +35,7 @@ def scorer(load):
 
 @pytest.fixture(scope="module")
 def pytorch(model):
-    folder = Folder.open(model)
-    stored = Stored.load(folder)
-    return Scorer(stored, Backend("pytorch", EagerRunner(load_network(folder, stored))), threads=1)
+    return eager_scorer(model, "cpu", threads=1)
 
 
 @pytest.fixture(scope="module")

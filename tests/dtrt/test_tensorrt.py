@@ -21,10 +21,10 @@ def test_the_double_refuses_what_the_real_bindings_would(gpu):
 
 
 def test_buffers_are_reused_and_only_inputs_and_scores_cross_to_the_host(own_model, gpu, log):
-    scorer = Scorer.load(own_model, "tensorrt")
-    scorer.score(*log[0].T)
+    scorer = Scorer.load(own_model, "tensorrt", threads=1)
+    scorer.score(*log[0].T, log[1])
     gpu.calls.clear()
-    scorer.score(*log[0][:900].T)
+    scorer.score(*log[0][-900:].T, log[1][-900:])
     assert gpu.calls["cudaMalloc"] == gpu.calls["cudaMallocHost"] == 0
     assert gpu.calls["execute_async_v3"] == len(list(own_model.glob("*.engine")))
     assert (gpu.calls["cudaMemcpyAsync"], gpu.calls["cudaStreamSynchronize"]) == (2, 1)
@@ -32,6 +32,28 @@ def test_buffers_are_reused_and_only_inputs_and_scores_cross_to_the_host(own_mod
     gc.collect()
     assert not gpu.device.memory
     assert not gpu.device.pinned
+    assert not gpu.device.graphs
+
+
+@pytest.mark.parametrize("capturable", [True, False])
+def test_small_batches_are_padded_to_a_bucket_and_replayed_as_one_graph(own_model, gpu, log, capturable):
+    gpu.device.refuse_to_capture = not capturable
+    scorer, cpu = (Scorer.load(own_model, backend) for backend in ("tensorrt", "cpu"))
+    gpu.calls.clear()
+    for rows in (slice(2980, 3000), slice(0, 9), slice(500, 560)):
+        query = *log[0][rows].T, log[1][rows]
+        np.testing.assert_allclose(scorer.score(*query), cpu.score(*query), atol=1e-5)
+    assert gpu.calls["set_input_shape"] == 0
+    assert (gpu.calls["cudaGraphLaunch"], gpu.calls["execute_async_v3"]) == (
+        (3, 0) if capturable else (0, 12)
+    )
+
+
+def test_threads_keep_several_streams_busy(own_model, gpu):
+    pairs = np.random.default_rng(0).integers(200, size=(2, 24_000))
+    scores = Scorer.load(own_model, "tensorrt", threads=6).score(*pairs)
+    np.testing.assert_allclose(scores, Scorer.load(own_model, "cpu").score(*pairs), atol=1e-5)
+    assert 1 < gpu.device.most_busy <= 3
 
 
 def test_more_pairs_than_the_profile_holds_are_split(own_model, gpu, log, monkeypatch):
@@ -82,7 +104,7 @@ def test_a_failure_is_an_error_and_the_next_batch_runs(own_model, gpu, log):
     expected = scorer.score(1, 2)
     gpu.refuse_to_run = True
     with pytest.raises(BackendError, match="front engine refused to run"):
-        scorer.score(1, 2)
+        scorer.score([1, 2], 3)
     gpu.refuse_to_run, gpu.device.out_of_memory = False, True
     with pytest.raises(BackendError, match="cudaErrorMemoryAllocation"):
         scorer.score(*log[0].T)

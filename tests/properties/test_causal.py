@@ -84,7 +84,7 @@ def test_an_edge_does_not_see_itself_through_a_rounded_copy_of_its_time(spelling
     ):
         ticks = data.schema.clock.ticks(copy)
         for later, seen in ((0, 0), (2000, 1)):
-            cuts = data.features.history.cut(data.features.moments(ticks + later, 300))
+            cuts = data.edges.cut(data.features.moments(ticks + later, 300))
             assert cuts.tolist() == list(range(seen, 300 + seen))
 
 

@@ -42,7 +42,7 @@ def test_the_widest_gaps_do_not_overflow(preset):
 def test_nanoseconds_stay_distinct_from_the_table_to_the_history():
     times = 1_700_000_000_123_456_789 + np.arange(10)
     log = read_log(pd.DataFrame({"src": range(10), "dst": range(1, 11), "time": times}))
-    assert prepare(log, Settings.of()).features.history.times.tolist() == times.tolist()
+    assert prepare(log, Settings.of()).edges.times.tolist() == times.tolist()
 
 
 def test_the_local_time_zone_changes_nothing(model):

@@ -36,7 +36,7 @@ def test_padding_changes_nothing(log, chosen, pairs, padding):
 def test_row_order_changes_nothing_even_at_equal_times(log, chosen, random, undirected):
     log = [(src, dst, time // 30, feature) for src, dst, time, feature in log]
     first, second = (
-        models.builder(rows, chosen, undirected).history.arrays()
+        models.builder(rows, chosen, undirected).history.segments[0].arrays()
         for rows in (log, random.sample(log, len(log)))
     )
     np.testing.assert_equal(first, second)

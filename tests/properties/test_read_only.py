@@ -12,7 +12,9 @@ from tests.support import models
 def test_scoring_leaves_the_index_as_it_was(log, chosen, pairs):
     features = models.builder(log, chosen)
     models.logits(models.random_network(chosen, features), features, pairs)
-    np.testing.assert_equal(features.history.arrays(), models.builder(log, chosen).history.arrays())
+    np.testing.assert_equal(
+        features.history.segments[0].arrays(), models.builder(log, chosen).history.segments[0].arrays()
+    )
 
 
 def test_scoring_leaves_the_scorer_and_its_folder_as_they_were(own_model, log):

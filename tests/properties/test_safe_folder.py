@@ -53,11 +53,11 @@ def test_a_scorer_refuses_a_swapped_file(own_model, name):
 
 
 @pytest.mark.parametrize(
-    ("key", "message"), [("format_version", "has format 2.*Upgrade"), ("edges", "was changed")]
+    ("key", "message"), [("format_version", "has format 3.*Upgrade"), ("edges", "was changed")]
 )
 def test_a_newer_or_edited_manifest_is_refused(own_model, key, message):
     file = own_model / "manifest.json"
-    file.write_text(json.dumps(json.loads(file.read_text()) | {key: 2}))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {key: 3}))
     with pytest.raises(FolderError, match=message):
         Scorer.load(own_model)
 
@@ -99,8 +99,8 @@ def test_a_full_disk_at_any_write_leaves_the_old_model(own_model, monkeypatch, s
             raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", fsync)
-    with pytest.raises(FolderError, match="No space left"):
-        folders.create(own_model, {}, NEW_FILES, overwrite=True)
+    with pytest.raises(FolderError, match="No space left"), folders.writing(own_model):
+        folders.publish(own_model, {}, NEW_FILES)
     assert fingerprint(own_model) == before
 
 
@@ -109,7 +109,7 @@ def test_a_kill_at_any_write_leaves_the_old_model_or_the_new(own_model, step):
     script = (
         "import os, sys, pathlib; from dtrt import folder; steps = iter(range(9));"
         f"os.fsync = lambda _: next(steps) == {step} and os._exit(9);"
-        f"folder.create(pathlib.Path(sys.argv[1]), {{}}, {NEW_FILES}, overwrite=True)"
+        f"folder.publish(pathlib.Path(sys.argv[1]), {{}}, {NEW_FILES})"
     )
     old = Folder.open(own_model).manifest
     assert subprocess.run([sys.executable, "-c", script, own_model]).returncode == 9

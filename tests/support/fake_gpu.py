@@ -7,6 +7,7 @@ work until the stream is synchronised, keeps device memory out of the host's rea
 import ast
 import functools
 import inspect
+import itertools
 import json
 import re
 import sys
@@ -80,14 +81,16 @@ class Device:
 
     def __init__(self, real):
         self.status, self.kinds = real.cudaError_t, real.cudaMemcpyKind
-        self.memory, self.pinned, self.queue = {}, {}, []
-        self.next_address, self.gpus, self.out_of_memory = 2**60, 1, False
+        self.memory, self.pinned, self.queues, self.capturing, self.graphs = {}, {}, {}, set(), {}
+        self.handles, self.refuse_to_capture, self.most_busy = itertools.count(77), False, 0
+        self.gpus, self.out_of_memory = 1, False
 
     def cudaGetDeviceCount(self):
         return (self.status.cudaSuccess, self.gpus) if self.gpus else (self.status.cudaErrorNoDevice, None)
 
     def cudaStreamCreateWithFlags(self, flags):
-        return self.status.cudaSuccess, 77
+        self.queues[stream := next(self.handles)] = []
+        return self.status.cudaSuccess, stream
 
     def cudaStreamDestroy(self, stream):
         return (self.status.cudaSuccess,)
@@ -95,9 +98,9 @@ class Device:
     def cudaMalloc(self, size):
         if self.out_of_memory:
             return self.status.cudaErrorMemoryAllocation, None
-        self.next_address += 2**40
-        self.memory[self.next_address] = np.full(size, 0xFF, np.uint8)  # NaN, as any float.
-        return self.status.cudaSuccess, self.next_address
+        address = 2**60 + 2**40 * next(self.handles)
+        self.memory[address] = np.full(size, 0xFF, np.uint8)  # NaN, as any float.
+        return self.status.cudaSuccess, address
 
     def cudaMallocHost(self, size):
         block = np.full(size, 0xFF, np.uint8)
@@ -113,15 +116,47 @@ class Device:
         return (self.status.cudaSuccess,)
 
     def cudaMemcpyAsync(self, dst, src, count, kind, stream):
-        assert stream == 77
         up = kind == self.kinds.cudaMemcpyHostToDevice
         target, source = (self.memory, self.pinned) if up else (self.pinned, self.memory)
-        self.queue.append(lambda: np.copyto(span(target, dst, count), span(source, src, count)))
+        self.queues[stream].append(lambda: np.copyto(span(target, dst, count), span(source, src, count)))
         return (self.status.cudaSuccess,)
 
     def cudaStreamSynchronize(self, stream):
-        while self.queue:
-            self.queue.pop(0)()
+        assert stream not in self.capturing
+        self.most_busy = max(self.most_busy, sum(map(bool, list(self.queues.values()))))
+        while self.queues[stream]:
+            self.queues[stream][0]()
+            self.queues[stream].pop(0)
+        return (self.status.cudaSuccess,)
+
+    def cudaStreamBeginCapture(self, stream, mode):
+        assert not self.queues[stream]
+        self.capturing.add(stream)
+        return (self.status.cudaSuccess,)
+
+    def cudaStreamEndCapture(self, stream):
+        self.capturing.remove(stream)
+        work, self.queues[stream] = self.queues[stream], []
+        if self.refuse_to_capture:
+            return self.status.cudaErrorStreamCaptureInvalidated, None
+        self.graphs[graph := next(self.handles)] = work
+        return self.status.cudaSuccess, graph
+
+    def cudaGraphInstantiate(self, graph, flags):
+        self.graphs[ready := next(self.handles)] = self.graphs[graph]
+        return self.status.cudaSuccess, ready
+
+    def cudaGraphLaunch(self, graphExec, stream):
+        self.queues[stream] += self.graphs[graphExec]
+        return (self.status.cudaSuccess,)
+
+    def cudaGraphDestroy(self, graph):
+        del self.graphs[graph]
+        return (self.status.cudaSuccess,)
+
+    cudaGraphExecDestroy = cudaGraphDestroy
+
+    def cudaGetLastError(self):
         return (self.status.cudaSuccess,)
 
 
@@ -153,7 +188,8 @@ class Engine:
     def get_tensor_dtype(self, name):
         return getattr(self.gpu.real, self.dtype(name).name)
 
-    def create_execution_context(self):
+    def create_execution_context(self, strategy):
+        assert strategy == self.gpu.real.ExecutionContextAllocationStrategy.USER_MANAGED
         return Checked(Context(self), self.gpu.real.IExecutionContext, self.gpu.calls)
 
 
@@ -179,22 +215,31 @@ class Context:
         self.addresses[name] = memory
         return memory > 0 and memory % 256 == 0
 
+    def update_device_memory_size_for_shapes(self):
+        return 64 * max(shape[0] for shape in self.shapes.values())
+
+    def set_device_memory(self, memory, size):
+        self.workspace = memory, size
+
     def execute_async_v3(self, stream_handle):
         engine, gpu = self.engine, self.engine.gpu
-        if gpu.refuse_to_run or stream_handle != 77 or self.addresses.keys() != engine.tensors.keys():
+        if gpu.refuse_to_run or self.addresses.keys() != engine.tensors.keys():
             return False
-        shapes, addresses = dict(self.shapes), dict(self.addresses)
+        shapes, addresses, workspace = dict(self.shapes), dict(self.addresses), self.workspace
+        assert workspace[1] >= self.update_device_memory_size_for_shapes()
 
         def tensor(name, shape):
             size = int(np.prod(shape)) * engine.dtype(name).itemsize
             return span(gpu.device.memory, addresses[name], size).view(engine.dtype(name)).reshape(shape)
 
         def run():
+            assert shapes == self.shapes, "a captured context must not change"
+            span(gpu.device.memory, *workspace)
             inputs = {name: tensor(name, shape) for name, shape in shapes.items()}
             for name, result in engine.session.run_for(inputs, engine.session.outputs).items():
                 tensor(name, result.shape)[...] = result + gpu.error
 
-        gpu.device.queue.append(run)
+        gpu.device.queues[stream_handle].append(run)
         return True
 
 

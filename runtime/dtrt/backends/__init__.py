@@ -1,5 +1,6 @@
 """Choose where the network runs. A backend counts as working only once it reproduces the reference results."""
 
+import os
 import time
 from dataclasses import dataclass, field
 
@@ -20,6 +21,19 @@ class Backend:
     runner: Runner
     passed_over: dict[str, str] = field(default_factory=dict)
     """Why `auto` did not take each of the others that it tried."""
+    spare: Runner | None = None
+    """The CPU, where `auto` took a GPU."""
+    process: int = field(default_factory=os.getpid)
+
+    def here(self) -> "Backend":
+        """The backend for this process. A GPU's context does not survive a fork."""
+        if self.name == "cpu" or self.process == os.getpid():
+            return self
+        if self.spare is None:
+            raise BackendError(
+                f"Backend {self.name} cannot be used after a fork. Load the Scorer in each worker."
+            )
+        return Backend("cpu", self.spare, self.passed_over | {self.name: "it was opened before a fork"})
 
 
 def open_backend(exported: Exported, name: str, threads: int) -> Backend:
@@ -54,7 +68,7 @@ def _fastest(exported: Exported, threads: int) -> Backend:
             continue
         # An integrated or emulated GPU can lose to the CPU, so the best accelerator has to win a race.
         if _rate(runner, exported) > _rate(cpu, exported) * threads:
-            return Backend(name, runner, passed_over)
+            return Backend(name, runner, passed_over, cpu)
         passed_over[name] = "it works, but the CPU is faster"
         break
     return Backend("cpu", cpu, passed_over)

@@ -2,6 +2,8 @@
 
 import ctypes
 import weakref
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,6 +52,26 @@ class Stream:
             self.cuda.cudaMemcpyKind.cudaMemcpyDeviceToHost,
             self.handle,
         )
+
+    def captured(self, enqueue: Callable[[], None]) -> Callable[[], None] | None:
+        """What `enqueue` puts on the stream, as one launch of a CUDA graph. None if it cannot be captured."""
+        self.call(
+            "cudaStreamBeginCapture",
+            self.handle,
+            self.cuda.cudaStreamCaptureMode.cudaStreamCaptureModeRelaxed,
+        )
+        try:
+            try:
+                enqueue()
+            finally:
+                graph = self.call("cudaStreamEndCapture", self.handle)
+            weakref.finalize(self, self.cuda.cudaGraphDestroy, graph)
+            ready = self.call("cudaGraphInstantiate", graph, 0)
+        except BackendError:
+            self.cuda.cudaGetLastError()
+            return None
+        weakref.finalize(self, self.cuda.cudaGraphExecDestroy, ready)
+        return partial(self.call, "cudaGraphLaunch", ready, self.handle)
 
     def wait(self) -> None:
         self.call("cudaStreamSynchronize", self.handle)

@@ -14,7 +14,7 @@ from types import ModuleType
 from dtrt.errors import BackendError, UnavailableError
 from dtrt.exported import Exported, graph_file
 from dtrt.extras import require
-from dtrt.folder import digest, write_file
+from dtrt.folder import digest, write_file, writing
 
 _BATCH_BYTES = 2**30
 _USUAL_PAIRS = 4096
@@ -56,7 +56,8 @@ class Engines:
                     found[graph] = plan
         return found if len(found) == len(self._exported.graphs) else None
 
-    def build(self) -> dict[str, bytes]:
+    def build(self, *, for_this_gpu: bool = False) -> dict[str, bytes]:
+        """TensorRT-RTX otherwise builds for every GPU that it lists."""
         _log.info("Building %s engines with %s.", self._exported.precision, self.trt.__name__)
         window = self._exported.folder.manifest["settings"]["window"]
         usual = min(_USUAL_PAIRS, self.max_pairs)
@@ -73,6 +74,7 @@ class Engines:
                 {
                     "onnx": str(self._exported.folder.checked(graph_file(graph, self._exported.precision))),
                     "engine": str(Path(scratch, graph)),
+                    "for_this_gpu": for_this_gpu,
                     "shapes": {
                         name: [[sizes.get(str(axis), axis) for axis in shape] for sizes in profile]
                         for name, shape in inputs.items()
@@ -85,11 +87,12 @@ class Engines:
 
     def keep(self, plans: dict[str, bytes]) -> list[Path]:
         kept = []
-        for graph, plan in plans.items():
-            kept.append(self._exported.folder.path / f"{self._prefix(graph)}.{digest(plan)}.engine")
-            write_file(kept[-1], plan)
-            for file in set(self._files(graph)) - {kept[-1]}:
-                file.unlink(missing_ok=True)
+        with writing(self._exported.folder.path):
+            for graph, plan in plans.items():
+                kept.append(self._exported.folder.path / f"{self._prefix(graph)}.{digest(plan)}.engine")
+                write_file(kept[-1], plan)
+                for file in set(self._files(graph)) - {kept[-1]}:
+                    file.unlink(missing_ok=True)
         return kept
 
     def _prefix(self, graph: str) -> str:

@@ -7,19 +7,25 @@ from pathlib import Path
 from typing import Any
 
 
-def build(trt: Any, jobs: list[dict[str, Any]]) -> None:
-    errors: list[str] = []
+def error_logger(trt: Any, errors: list[str]) -> Any:
+    """A logger that prints nothing, and adds errors to the list."""
 
     class Logger(trt.ILogger):  # type: ignore[misc]
         def log(self, severity: Any, message: str) -> None:
             if severity in (trt.ILogger.ERROR, trt.ILogger.INTERNAL_ERROR):
                 errors.append(message)
 
+    return Logger()
+
+
+def build(trt: Any, jobs: list[dict[str, Any]]) -> None:
+    errors: list[str] = []
+
     def check(succeeded: bool, step: str) -> None:
         if not succeeded:
             sys.exit(" ".join(f"{step} failed: {errors[-1] if errors else 'no reason was given'}".split()))
 
-    logger = Logger()
+    logger = error_logger(trt, errors)
     try:
         builder = trt.Builder(logger)
     except TypeError:  # How the bindings report that the library gave them no builder.
@@ -37,6 +43,9 @@ def build(trt: Any, jobs: list[dict[str, Any]]) -> None:
         config = builder.create_builder_config()
         if hasattr(trt.BuilderFlag, "TF32"):
             config.clear_flag(trt.BuilderFlag.TF32)  # On by default, and too coarse for the tolerance.
+        if job["for_this_gpu"] and hasattr(config, "set_compute_capability"):
+            config.num_compute_capabilities = 1
+            check(config.set_compute_capability(trt.ComputeCapability.CURRENT, 0), "choosing this GPU")
         profile = builder.create_optimization_profile()
         for tensor, shapes in job["shapes"].items():
             profile.set_shape(tensor, *shapes)

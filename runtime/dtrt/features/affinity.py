@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from dtrt.arrays import Floats, Ints
-from dtrt.features.views import Views
-from dtrt.history import History
+from dtrt.history import Views
 
 SCALE = 127
-_BACK = np.arange(1, 17)
+PARTNERS = 16
+_BACK = np.arange(1, PARTNERS + 1)
 _FADING = np.array([[0.4], [0.9]]) ** _BACK
 # For each number of partners that a node can have, weights that average them: (17, 2, 16).
 _AVERAGES = _FADING * (np.arange(len(_BACK) + 1)[:, None, None] >= _BACK)
@@ -32,19 +32,20 @@ class NodeVectors:
     signs: Floats
     """(stages, width) the sign of each eigenvalue."""
 
-    def build(self, history: History, views: Views) -> Floats:
+    def build(self, views: Views, partners: Ints) -> Floats:
         """(views, 4, width): the node's vector, that times the signs, and two fading means of its partners' vectors.
 
         Stages differ by a rotation, so only products between these mean anything.
         """
         stage = self.until.searchsorted(views.moments)[views.moment, None]
-        partners = history.ends.take(history.by_node.entries(views.stop[:, None] - _BACK) ^ 1)
-        nodes = np.minimum(np.column_stack([views.node, partners]), self.rows.shape[1] - 1)
+        partners = partners[:, :PARTNERS]
+        nodes = np.minimum(np.concatenate([views.node[:, None], partners], axis=1), self.rows.shape[1] - 1)
         rows = self.rows.take(stage * self.rows.shape[1] + nodes) + stage * self.table.shape[1]
         vectors = self.table.reshape(-1, self.table.shape[2]).take(rows, axis=0).astype(np.float32)
 
         result = np.empty((len(nodes), 4, vectors.shape[2]), np.float32)
         result[:, 0] = vectors[:, 0] / SCALE
         result[:, 1] = result[:, 0] * self.signs[stage[:, 0]]
-        result[:, 2:] = _AVERAGES.take(views.stop - views.start, axis=0, mode="clip") @ vectors[:, 1:]
+        weights = _AVERAGES[:, :, : partners.shape[1]].take(views.count, axis=0, mode="clip")
+        np.matmul(weights, vectors[:, 1:], out=result[:, 2:])
         return result

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from dtrt.arrays import Flags, Ints, Tensors
-from dtrt.features.affinity import NodeVectors
+from dtrt.features.affinity import PARTNERS, NodeVectors
 from dtrt.features.summaries import Summaries
-from dtrt.features.views import Views
 from dtrt.features.windows import Windows
 from dtrt.grid import Grid
-from dtrt.history import History
+from dtrt.history import History, Views
 from dtrt.settings import FeatureSettings
 
 _TILE = 64
@@ -31,36 +30,40 @@ class FeatureBuilder:
         self, history: History, grid: Grid, settings: FeatureSettings, vectors: NodeVectors | None = None
     ) -> None:
         self.history, self.grid, self.settings, self.vectors = history, grid, settings, vectors
-        self._windows = Windows(history, grid, settings)
-        self._summaries = Summaries(history, grid, settings) if settings.summary_spans else None
+        self._windows = Windows(grid, settings)
+        self._summaries = Summaries(grid, settings) if settings.summary_spans else None
+
+    def on(self, history: History) -> "FeatureBuilder":
+        """The same features, of another history."""
+        return FeatureBuilder(history, self.grid, self.settings, self.vectors)
 
     def moments(self, times: Ints | None, count: int) -> Ints:
         """The moment before which each of `count` queries sees edges, and from which ages count back."""
         if times is None:
-            return np.full(count, self.history.times[-1] + 1)
+            return np.full(count, self.history.last_time + 1)
         times = self.grid.start(times) if self.settings.history == "snapshot" else times - self.grid.slack
         # Nothing is visible up to the first edge, and stopping there keeps every gap within int64.
-        return np.broadcast_to(np.maximum(times, self.history.times[0]), count)
+        return np.broadcast_to(np.maximum(times, self.history.first_time), count)
 
     def build(self, ends: Ints, now: Ints, padding: int = 0, *, windows: bool = True) -> Tensors:
         """The network's inputs for (pairs, 2) node indices at (pairs,) moments, with spare empty slots if asked."""
         views = Views.of(self.history, ends, now)
+        latest = views.latest(max((self.settings.window - 1) * windows, PARTNERS * bool(self.vectors)))
         inputs: Tensors = {"pairs": views.pairs.astype(np.int32)}
         if windows:
-            inputs |= self._windows.build(views, padding)
+            inputs |= self._windows.build(views, latest, padding)
         if self._summaries:
             inputs |= self._summaries.build(views)
         if self.vectors:
-            inputs["affinity"] = self.vectors.build(self.history, views)
+            inputs["affinity"] = self.vectors.build(views, latest.neighbours)
         return inputs
 
     def cold(self, ends: Ints, now: Ints) -> Flags:
         """(pairs, 2): which ends have no edge before the moment."""
-        runs = self.history.by_node
-        start = runs.start(ends)
-        cold: Flags = (start == runs.start(ends + 1)) | (
-            self.history.times[runs.entries(start) >> 1] >= now[:, None]
-        )
+        if not len(ends):
+            return np.zeros((0, 2), bool)
+        views = Views.of(self.history, ends, now)
+        cold: Flags = (views.count == 0).take(views.pairs)
         return cold
 
     def plan(self, ends: Ints, now: Ints) -> Plan:

@@ -3,10 +3,9 @@
 import numpy as np
 
 from dtrt.arrays import Floats, Ints, Tensors
-from dtrt.features.views import GAP_OCTAVES, Lookback, Views, log_count, log_gap
-from dtrt.features.windows import node_features
+from dtrt.features.scales import GAP_OCTAVES, limits, log_count, log_gap
 from dtrt.grid import Grid
-from dtrt.history import History
+from dtrt.history import Views
 from dtrt.settings import FeatureSettings
 
 # These keep every column within a few units of zero, which is what a small head learns from fastest.
@@ -16,62 +15,51 @@ _MAX_LOG_EDGES = 16
 
 
 class Summaries:
-    def __init__(self, history: History, grid: Grid, settings: FeatureSettings) -> None:
-        self._history, self._grid = history, grid
-        self._lookback = Lookback(history, grid, settings.summary_spans)
-        self._with_features = "node" in settings.channels and history.node_features.shape[1] > 0
+    def __init__(self, grid: Grid, settings: FeatureSettings) -> None:
+        self._grid, self._settings = grid, settings
 
     def build(self, views: Views) -> Tensors:
-        cuts = self._lookback.cuts(views.moments)
-        return {"node_summary": self._nodes(views, cuts), "pair_summary": self._pairs(views, cuts)}
+        back = limits(views.history, views.moments, self._grid, self._settings.summary_spans)
+        return {"node_summary": self._nodes(views, back), "pair_summary": self._pairs(views, back)}
 
-    def _nodes(self, views: Views, cuts: Ints) -> Floats:
+    def _nodes(self, views: Views, back: Ints) -> Floats:
         """(views, width): each tally over each span, and the recency of its last entry and of the node's first."""
-        history, runs = self._history, self._history.by_node
-        totals = history.tallies.take(runs.stop(views.node[:, None], cuts[views.moment]), axis=1)
-        counts = totals[:, :, :1] - totals[:, :, 1:]
-        lasts = [
-            tally.searchsorted(total[:, 0]) - 1 for tally, total in zip(history.tallies, totals, strict=True)
-        ]
-        places = np.stack([*lasts, views.start], axis=1)
-        seen = (places >= views.start[:, None]) & (places < views.stop[:, None])
-        recency = self._recency(runs.entries(places) >> 1, views.now, views.cut) * seen[:, :, None]
-        parts = [*(log_count(counts) * _COUNT_SCALE), recency.reshape(len(seen), -1)]
-        if self._with_features:
-            parts.append(node_features(history, views.node))
-        return np.concatenate(parts, axis=1)
+        tallies, count = views.tallies(back), len(views.node)
+        recency = (
+            self._recency(views.now - tallies.times, views.cut - tallies.positions) * tallies.seen[:, None]
+        )
+        parts = [(log_count(tallies.counts) * _COUNT_SCALE).reshape(-1, count), recency.reshape(-1, count)]
+        if "node" in self._settings.channels and views.history.node_features.width:
+            parts.append(views.history.node_features(views.node).T)
+        return np.ascontiguousarray(np.concatenate(parts).T)
 
-    def _pairs(self, views: Views, cuts: Ints) -> Floats:
+    def _pairs(self, views: Views, back: Ints) -> Floats:
         """(pairs, 2, width): the edges from each end to the other."""
-        history, runs = self._history, self._history.by_pair
-        ends = views.node[views.pairs]
-        groups = history.find_pairs(ends, ends[:, ::-1]).ravel()
-        spans = cuts.shape[1] - 1
-        summary = np.zeros((len(groups), spans + 7), np.float32)
-        summary[:, 0] = (ends[:, 0] == ends[:, 1]).repeat(2)
+        history, view = views.history, views.pairs.ravel()
+        ends = views.node.take(views.pairs)
+        src, dst = ends.ravel(), ends[:, ::-1].ravel()
+        summary = np.zeros((len(view), len(back) + 6), np.float32)
+        summary[(src == dst).nonzero()[0], 0] = 1
 
         # Most candidates have never met, and their rows stay zero.
-        rows = np.flatnonzero(groups < len(history.pairs))
-        if len(rows):
-            view = views.pairs.ravel()[rows]
-            stops = runs.stop(groups[rows, None], cuts[views.moment[view]])
-            met = stops[:, 0] > stops[:, -1]
-            rows, view, stops = rows[met], view[met], stops[met]
-            last_and_first = runs.entries(np.stack([stops[:, 0] - 1, stops[:, -1]], axis=1)) >> 1
-            since = views.stop[view] - history.by_node.stop(views.node[view], last_and_first[:, 0] + 1)
-            summary[rows, 1] = 1
-            summary[rows, 2] = 1 / (1 + log_count(since))
-            summary[rows, 3:7] = self._recency(last_and_first, views.now[view], views.cut[view]).reshape(
-                -1, 4
-            )
-            summary[rows, 7:] = log_count(stops[:, :1] - stops[:, 1:]) * _COUNT_SCALE
+        met = history.contacts(src, dst, views.moment.take(view), back)
+        if len(met.rows):
+            view = view[met.rows]
+            since = views.count[view] - history.totals_at(views.node[view], met.positions[0] + 1)
+            columns = np.empty((summary.shape[1] - 1, len(view)), np.float32)
+            columns[0] = 1
+            columns[1] = 1 / (1 + log_count(since))
+            columns[2:6] = self._recency(
+                views.now[view] - met.times, views.cut[view] - met.positions
+            ).reshape(4, -1)
+            columns[6:] = log_count(met.totals[:1] - met.totals[1:]) * _COUNT_SCALE
+            summary[met.rows, 1:] = columns.T
         return summary.reshape(len(ends), 2, -1)
 
-    def _recency(self, positions: Ints, now: Ints, cut: Ints) -> Floats:
-        """(rows, k, 2) nearness of (rows, k) edges, in time and in edges since. It fades to 0, which means never."""
-        gaps = np.maximum(now[:, None] - self._history.times.take(positions), 1)
-        recency = np.empty((*positions.shape, 2), np.float32)
-        recency[..., 0] = GAP_OCTAVES - log_gap(self._grid, gaps)
-        recency[..., 1] = np.maximum(_MAX_LOG_EDGES - log_count(np.maximum(cut[:, None] - positions, 0)), 0)
+    def _recency(self, gaps: Ints, edges: Ints) -> Floats:
+        """(k, 2, rows) nearness, from (k, rows) ticks and edges since. It fades to 0, which means never."""
+        recency = np.empty((len(gaps), 2, gaps.shape[1]), np.float32)
+        recency[:, 0] = GAP_OCTAVES - log_gap(self._grid, np.maximum(gaps, 1))
+        recency[:, 1] = np.maximum(_MAX_LOG_EDGES - log_count(np.maximum(edges, 0)), 0)
         recency *= _RECENCY_SCALE
         return recency

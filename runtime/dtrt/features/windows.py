@@ -3,12 +3,14 @@
 import numpy as np
 
 from dtrt.arrays import Flags, Floats, Ints, Tensors
-from dtrt.features.views import GAP_OCTAVES, Lookback, Views, log_count, log_gap
+from dtrt.features.scales import GAP_OCTAVES, limits, log_count, log_gap
 from dtrt.grid import Grid
-from dtrt.history import History, Runs, pack, unpack
+from dtrt.history import Views
+from dtrt.history.views import Latest, distinct_views
 from dtrt.settings import FeatureSettings
 
 _STEPS_PER_OCTAVE = 8
+_SIGNS = np.array([1, -1], np.float32)
 
 
 def position_count(settings: FeatureSettings) -> int:
@@ -22,35 +24,36 @@ def column_count(settings: FeatureSettings) -> int:
 
 
 class Windows:
-    def __init__(self, history: History, grid: Grid, settings: FeatureSettings) -> None:
-        self._history, self._grid, self._settings = history, grid, settings
+    def __init__(self, grid: Grid, settings: FeatureSettings) -> None:
+        self._grid, self._settings = grid, settings
         self._ages = np.array(settings.ages)
-        self._lookback = Lookback(history, grid, settings.ages)
 
     def lengths(self, views: Views) -> Ints:
-        return np.minimum(views.stop - views.start + 1, self._settings.window)
+        return np.minimum(views.count + 1, self._settings.window)
 
-    def build(self, views: Views, padding: int = 0) -> Tensors:
+    def build(self, views: Views, latest: Latest, padding: int = 0) -> Tensors:
         """Arrays shaped (views, slots, ...), zero in the slots past each window's end."""
-        history, settings, channels = self._history, self._settings, self._settings.channels
+        history, settings, channels = views.history, self._settings, self._settings.channels
         lengths = self.lengths(views)[:, None]
         slots = np.arange(lengths.max() + padding)
         present = slots < lengths
-        linked = present & (slots > 0)
+        linked = present.copy()
+        linked[:, 0] = False
 
-        back = slots if settings.newest_first else lengths - slots
-        entries = history.by_node.entries(views.stop[:, None] - back)
-        neighbours = np.where(linked, history.ends.take(entries ^ 1), -1)
+        width = latest.times.shape[1]
+        back = slots - 1 if settings.newest_first else lengths - slots - 1
+        picks = np.arange(0, latest.times.size, width)[:, None] + np.minimum(np.maximum(back, 0), width - 1)
+        neighbours = np.where(linked, latest.neighbours.take(picks), -1)
         neighbours[:, 0] = views.node
-        gaps = np.where(linked, views.now[:, None] - history.times.take(entries >> 1), 1)
+        gaps = np.where(linked, views.now[:, None] - latest.times.take(picks), 1)
 
         inputs: Tensors = {"present": present.astype(np.float32)}
-        if "node" in channels and history.node_features.shape[1]:
-            inputs["node"] = node_features(history, neighbours)
-        if "edge" in channels and (edge := self._edge(entries, linked)):
+        if "node" in channels and history.node_features.width:
+            inputs["node"] = history.node_features(neighbours)
+        if "edge" in channels and (edge := self._edge(views, latest, picks, linked)):
             inputs["edge"] = edge[0] if len(edge) == 1 else np.concatenate(edge, axis=2)
         if "position" in channels:
-            inputs["positions"] = (self._positions(gaps) * linked).astype(np.int32)
+            inputs["positions"] = (self._positions(gaps) * linked).astype(np.int32, copy=False)
         if "occurrence" in channels:
             inputs["occurrence"] = self._occurrence(views, neighbours, present)
         if "intersect" in channels:
@@ -68,47 +71,38 @@ class Windows:
             return self._age(gaps).clip(max=self._settings.ages[-1] + 1)
         return (log_gap(self._grid, gaps) * _STEPS_PER_OCTAVE).astype(np.int32) + 1
 
-    def _edge(self, entries: Ints, linked: Flags) -> list[Floats]:
+    def _edge(self, views: Views, latest: Latest, picks: Ints, linked: Flags) -> list[Floats]:
         parts = []
-        if self._settings.direction and not self._history.undirected:
-            parts.append(((1 - 2 * (entries & 1)) * linked).astype(np.float32)[:, :, None])
-        if self._history.edge_features.shape[1]:
-            parts.append(self._history.edge_features.take(entries >> 1, axis=0) * linked[:, :, None])
+        if self._settings.direction and not views.history.undirected:
+            parts.append((_SIGNS.take(latest.entries.take(picks) & 1) * linked)[:, :, None])
+        if width := views.history.feature_width:
+            parts.append(latest.features.reshape(-1, width).take(picks, axis=0) * linked[:, :, None])
         return parts
 
     def _occurrence(self, views: Views, neighbours: Ints, present: Flags) -> Floats:
-        history, kind = self._history, self._settings.occurrence
-        cuts = self._lookback.cuts(views.moments)
+        history, kind = views.history, self._settings.occurrence
+        back = limits(views.history, views.moments, self._grid, self._settings.ages)
+        slots = present.ravel().nonzero()[0]
+        view, node = slots // present.shape[1], neighbours.take(slots)
         parts = []
         if kind != "pair":
-            groups = np.where(present, neighbours, len(history.node_features))
-            parts.append(self._columns(history.by_node, groups[None], views.moment, cuts))
+            # Windows share many neighbours, and each is counted once.
+            moment, nodes, rows = distinct_views(views.moment[view] if len(views.moments) > 1 else None, node)
+            parts.append(self._columns(history.totals(nodes, moment, back), rows, slots, present))
         if kind != "activity":
-            ends = np.stack(np.broadcast_arrays(views.node[:, None], neighbours))
-            groups = np.where(present, history.find_pairs(ends, ends[::-1]), len(history.pairs))
-            # The second direction would count a self-loop, or any undirected edge, again.
-            groups[1, groups[0] == groups[1]] = len(history.pairs)
-            parts.append(self._columns(history.by_pair, groups, views.moment, cuts))
+            own, totals = views.node[view], np.zeros((len(back), len(slots)), np.int64)
+            met = history.contacts(own, node, views.moment[view], back)
+            totals[:, met.rows] = met.totals
+            if not history.undirected:
+                met = history.contacts(node, own, views.moment[view], back)
+                totals[:, met.rows] += met.totals * (own != node)[met.rows]  # A self-loop counts once.
+            parts.append(self._columns(totals, np.arange(len(slots)), slots, present))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
-    def _columns(self, runs: Runs, groups: Ints, moment: Ints, cuts: Ints) -> Floats:
-        """log1p of the entries in each age column, summed over axis 0 of (n, views, slots) groups."""
-        keys, rows = np.unique(pack(groups, moment[:, None]), return_inverse=True)
-        group, moment = unpack(keys)
-        # A cut at the start of history needs no search, and with one column per age most are.
-        live = max(np.count_nonzero(cuts[-1]), 1)
-        stops = np.empty((len(keys), cuts.shape[1]), np.int64)
-        stops[:, :live] = runs.stop(group[:, None], cuts[moment, :live])
-        stops[:, live:] = runs.start(group)[:, None]
-        counts = (stops[:, :1] if self._settings.cumulative else stops[:, :-1]) - stops[:, 1:]
-        columns: Floats = (
-            log_count(counts).take(rows[0], axis=0) if len(rows) == 1 else log_count(counts[rows].sum(axis=0))
-        )
-        return columns
-
-
-def node_features(history: History, nodes: Ints) -> Floats:
-    """The features of each node; zeros for padding and for nodes that the model has never heard of."""
-    known = (nodes >= 0) & (nodes < len(history.node_features))
-    features: Floats = history.node_features.take(nodes, axis=0, mode="clip") * known[..., None]
-    return features
+    def _columns(self, totals: Ints, rows: Ints, slots: Ints, present: Flags) -> Floats:
+        """(views, slots, ages) log1p of the entries in each age column. Real `slots` have these `rows` of totals."""
+        table = np.zeros((totals.shape[1] + 1, len(totals) - 1), np.float32)
+        table[:-1] = log_count((totals[:1] if self._settings.cumulative else totals[:-1]) - totals[1:]).T
+        every = np.full(present.shape, len(table) - 1)
+        every.put(slots, rows)
+        return table.take(every, axis=0)

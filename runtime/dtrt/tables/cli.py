@@ -30,6 +30,8 @@ _GRAPH = [
         help="The two ends are different kinds of node. Implied by headers such as user and item.",
     ),
     click.option("--undirected", is_flag=True, help="Edges have no direction."),
+]
+_FEATURES = [
     click.option(
         "--edge-features",
         metavar="COLUMNS",
@@ -42,10 +44,12 @@ _GRAPH = [
         help="A table with one row a node, a .npy file, or none.",
     ),
     click.option("--node-id", metavar="COLUMN", help="Column of ids in the node features."),
+    _choice("node_side", "Which end of a bipartite graph the node features describe."),
+]
+_FITTING = [
     click.option(
         "--node-columns", metavar="COLUMNS", help="Columns of the node features to use.  [default: all]"
     ),
-    _choice("node_side", "Which end of a bipartite graph the node features describe."),
     click.option(
         "--categories",
         metavar="COLUMNS",
@@ -65,7 +69,7 @@ _FILE = [
 ]
 
 
-def _applied(options: list[Any], command: Command) -> Command:
+def with_options(options: list[Any], command: Command) -> Command:
     for option in reversed(options):
         command = option(command)
     return command
@@ -73,9 +77,18 @@ def _applied(options: list[Any], command: Command) -> Command:
 
 def log_options(command: Command) -> Command:
     """Options for reading a log to train on."""
-    return _applied(_COLUMNS + _GRAPH + _FILE, command)
+    return with_options(_COLUMNS + _GRAPH + _FEATURES + _FITTING + _FILE, command)
 
 
 def pair_options(command: Command) -> Command:
     """Options for reading a file against a trained model."""
-    return _applied(_COLUMNS + _FILE, command)
+    return with_options(_COLUMNS + _FILE, command)
+
+
+def addition_options(command: Command) -> Command:
+    """Options for reading edges to observe."""
+    return with_options(_COLUMNS + _FEATURES + _FILE, command)
+
+
+def file_options(command: Command) -> Command:
+    return with_options(_FILE, command)

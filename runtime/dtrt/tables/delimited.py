@@ -14,7 +14,7 @@ from dtrt.errors import InputError
 from dtrt.tables import arrow, duck
 from dtrt.tables.names import is_number, names_columns
 from dtrt.tables.options import MAX_COLUMNS, MAX_LINE_BYTES, ReadOptions
-from dtrt.tables.table import BATCH_ROWS, HeaderFinder, Rows, Table, count, quoted
+from dtrt.tables.table import BATCH_ROWS, NO_SPACES, HeaderFinder, Rows, Table, count, quoted
 
 _HEAD_ROWS = 200
 _SPARE = 2
@@ -45,6 +45,8 @@ def open_delimited(
     unsplit = options.separator is None and separator == " "
     if unsplit and likely_separator and all(likely_separator in line for line in sample[:2] if line):
         separator = likely_separator
+    elif unsplit and likely_separator == NO_SPACES:
+        separator = ","
     dialect = _Dialect(separator, options.quoting)
 
     head = [row for row in islice(dialect.records(lines[top:]), _HEAD_ROWS) if "".join(row[2]).strip()]

@@ -1,6 +1,7 @@
 """Choose the edge features of a log: those asked for, or those of a known layout."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,10 @@ from dtrt.arrays import Ints
 from dtrt.errors import InputError
 from dtrt.tables import arrow
 from dtrt.tables.columns import Roles, find_columns
-from dtrt.tables.features import Feature, Numbers, check_width, is_category, load_matrix, parse_feature
+from dtrt.tables.features import Feature, Numbers, check_width, load_matrix, parse_feature, parse_features
 from dtrt.tables.names import key
 from dtrt.tables.options import ReadOptions, Source
+from dtrt.tables.schema import Encoder
 from dtrt.tables.table import Rows, Table, quoted, shorten
 
 _JODIE = "commaseparatedlistoffeatures"
@@ -76,8 +78,8 @@ class EdgeFeatures:
             values = np.hstack([part.values for part in parts if isinstance(part, Numbers)], dtype=np.float32)
             self._parts.append(Numbers("features", values))
 
-    def finish(self, rows: Rows, held: list[arrow.Column]) -> list[Feature]:
-        """The features of all rows, given the cells of `columns`."""
+    def finish(self, rows: Rows, held: list[arrow.Column], encoders: Sequence[Encoder] = ()) -> list[Feature]:
+        """The features of all rows, given the cells of `columns` and, after training, their encoders."""
         table, options = self._table, self._options
         if self._block:
             return [
@@ -85,12 +87,7 @@ class EdgeFeatures:
             ]
         if self._matrix is not None:
             return [Numbers("array", self._matrix).take(self._matrix_rows(len(self._matrix), rows, held))]
-        return [
-            parse_feature(
-                table, rows, i, cells, options.decimal, "labels" if is_category(table, i, options) else None
-            )
-            for i, cells in zip(self.columns, held, strict=True)
-        ]
+        return parse_features(table, rows, dict(zip(self.columns, held, strict=True)), options, encoders)
 
     def _matrix_rows(self, length: int, rows: Rows, held: list[arrow.Column]) -> Ints:
         edges = len(rows.good)

@@ -11,6 +11,7 @@ from dtrt.tables.schema import Encoder
 
 MAX_LABELS = 32
 _BOUND = 10.0
+_OTHER_LABEL = "OTHER"  # Real labels are in lower case.
 _HUGE = 1e150  # Differences and sums of values this large still fit a float.
 
 
@@ -95,3 +96,40 @@ def _encode_numbers(encoder: Encoder, values: Floats, out: Floats) -> None:
     out[:, : len(encoder.dimensions)] = np.nan_to_num(np.clip(scaled, -_BOUND, _BOUND))
     if encoder.flags_missing:
         out[:, -1] = np.isnan(values).any(axis=1)
+
+
+def missing(encoder: Encoder, rows: int) -> Feature:
+    """A column with nothing in it."""
+    if encoder.kind == "numbers":
+        return Numbers(encoder.column, np.full((rows, encoder.size), np.nan))
+    return Labels(encoder.column, [""], np.zeros(rows, np.int32))
+
+
+def reencode(encoded: Floats, old: Sequence[Encoder], new: Sequence[Encoder]) -> Floats:
+    """Features for other encoders, from what the old ones kept. What they dropped counts as missing."""
+    if list(old) == list(new):
+        return encoded
+    starts = np.cumsum([0, *(encoder.width for encoder in old)])
+    known = {
+        (encoder.column, encoder.kind == "numbers", encoder.size): (encoder, encoded[:, start:stop])
+        for encoder, start, stop in zip(old, starts, starts[1:], strict=False)
+        if encoder.width
+    }
+    features = []
+    for encoder in new:
+        found = known.get((encoder.column, encoder.kind == "numbers", encoder.size))
+        features.append(_decode(*found, encoder.split_on) if found else missing(encoder, len(encoded)))
+    return apply(new, features, len(encoded))
+
+
+def _decode(encoder: Encoder, encoded: Floats, mark: str) -> Feature:
+    if encoder.kind != "numbers":
+        rows, codes = np.unique(encoded > 0, axis=0, return_inverse=True)
+        labels = np.array([*encoder.labels, _OTHER_LABEL])
+        return Labels(encoder.column, [*(mark.join(labels[row]) for row in rows), ""], codes)
+    scaled = encoded[:, : len(encoder.dimensions)].astype(np.float64)
+    if encoder.flags_missing:
+        scaled[(encoded[:, -1:] > 0) & (scaled == 0)] = np.nan
+    values = np.full((len(encoded), encoder.size), np.nan)
+    values[:, encoder.dimensions] = np.sinh(scaled) * encoder.scales + encoder.centres
+    return Numbers(encoder.column, values)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from dtrt.tables import arrow
 from dtrt.tables.arrow import Column
 from dtrt.tables.names import key
 from dtrt.tables.options import MAX_FEATURES, ReadOptions, Source
+from dtrt.tables.schema import Encoder
 from dtrt.tables.table import Rows, Table, quoted
 
 _MISSING = r"(?i)^(|na|n/a|#n/a|nan|null|none|\\n|-|\?|\.|[+-]?inf(inity)?|\[\s*\])$"
@@ -51,6 +53,23 @@ class Labels:
 
 
 Feature = Numbers | Labels
+
+
+def parse_features(
+    table: Table,
+    rows: Rows,
+    columns: dict[int, Column],
+    options: ReadOptions,
+    encoders: Sequence[Encoder] = (),
+) -> list[Feature]:
+    """Read columns as the kinds that their encoders were fitted on, or else as what they seem to be."""
+    kinds: list[str | None] = ["labels" if is_category(table, i, options) else None for i in columns]
+    if len(encoders) == len(kinds):
+        kinds = ["numbers" if encoder.kind == "numbers" else "labels" for encoder in encoders]
+    return [
+        parse_feature(table, rows, i, cells, options.decimal, kind)
+        for (i, cells), kind in zip(columns.items(), kinds, strict=True)
+    ]
 
 
 def parse_feature(

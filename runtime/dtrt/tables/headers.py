@@ -41,7 +41,7 @@ def find_pairs_header(
     if at is None:
         return None
     row, below = [cell for cell in rows[at] if cell], _cells_below(rows, at)
-    shapes = set(map(_shape, [*below, *(nodes.ids[:: len(nodes) // 200 + 1] if nodes else ())]))
+    shapes = set(map(_shape, [*below, *(nodes.ids[: len(nodes) : len(nodes) // 200 + 1] if nodes else ())]))
     like_ids = [known(cell) or cell in below or cell != _shape(cell) in shapes for cell in row]
     if named is not None:
         # Ids such as "a,b" and "user1,user2" spell a header by accident.

@@ -113,7 +113,7 @@ def read_log(source: Source, options: ReadOptions = DEFAULTS) -> Log:
         ticks, features = ticks[rows.good], [feature.take(np.flatnonzero(rows.good)) for feature in features]
     src, dst = (arrow.keep(column, rows.good) for column in rows.columns[:2])
     del rows
-    sides = [_ids(src), _ids(dst)] if bipartite else [_ids(src, dst)]
+    sides = [column_ids(src), column_ids(dst)] if bipartite else [column_ids(src, dst)]
     del src, dst
     pa.default_memory_pool().release_unused()
 
@@ -192,10 +192,10 @@ def _describe(table: Table, roles: Roles, used: list[int], bipartite: bool) -> l
     return notes
 
 
-def _ids(*columns: Column) -> tuple[list[str], Ints]:
+def column_ids(*columns: Column) -> tuple[list[str], Ints]:
     """The ids in some columns, and each cell's index among them, one column after another."""
     if len({column.type for column in columns}) > 1:
-        (texts, codes), (more, more_codes) = map(_ids, columns)
+        (texts, codes), (more, more_codes) = map(column_ids, columns)
         return texts + more, np.concatenate([codes, more_codes + len(texts)])
     values, codes = arrow.distinct(pa.chunked_array([piece for column in columns for piece in column.chunks]))
     return [id_text(value) or "" for value in values], codes
@@ -213,17 +213,22 @@ def _index(
     sides: list[tuple[list[str], Ints]], described: list[NodeTable]
 ) -> tuple[Nodes, Ints, list[Feature]]:
     """Number the nodes, and put the edges and the node features in terms of those numbers."""
-    ids: list[str] = []
-    is_item: list[Flags] = []
-    for side, (texts, _) in enumerate(sides):
-        more = sorted(set(texts).union(*(one.ids for one in described if one.sides == [side])))
-        ids += more
-        is_item.append(np.full(len(more), side == 1))
-    nodes = Nodes(ids, np.concatenate(is_item) if len(sides) == 2 else None)
+    nodes, features = describe_nodes([set(texts) for texts, _ in sides], described)
     columns = [
         nodes.indices(texts, side).astype(np.int32)[codes] for side, (texts, codes) in enumerate(sides)
     ]
-    ends = np.ascontiguousarray(np.concatenate(columns).reshape(2, -1).T)
+    return nodes, np.ascontiguousarray(np.concatenate(columns).reshape(2, -1).T), features
+
+
+def describe_nodes(sides: list[set[str]], described: list[NodeTable]) -> tuple[Nodes, list[Feature]]:
+    """These ids and those that the tables describe, numbered, and each feature with a row for every one."""
+    ids: list[str] = []
+    is_item: list[Flags] = []
+    for side, texts in enumerate(sides):
+        more = sorted(texts.union(*(one.ids for one in described if one.sides == [side])))
+        ids += more
+        is_item.append(np.full(len(more), side == 1))
+    nodes = Nodes(ids, np.concatenate(is_item) if len(sides) == 2 else None)
 
     features = []
     for one in described:
@@ -232,7 +237,7 @@ def _index(
             found = nodes.indices(one.ids, side)
             rows[found[found >= 0]] = np.flatnonzero(found >= 0)
         features += [feature.take(rows) for feature in one.features]
-    return nodes, ends, features
+    return nodes, features
 
 
 def _check_categories(options: ReadOptions, features: list[Feature]) -> None:

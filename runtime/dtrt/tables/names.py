@@ -64,6 +64,16 @@ def end_candidates(names: Sequence[str]) -> tuple[list[int], list[int]]:
     return both[0] if both else tiers[-1]
 
 
+def id_candidates(names: Sequence[str], side: int, trained: str) -> list[int]:
+    """The columns that could list sources (0) or destinations (1), where training's were called `trained`."""
+    own = (f"{_SOURCES} {_USERS} sources users", f"{_TARGETS} {_ITEMS} candidate candidates items")[side]
+    return (
+        [column for column, name in enumerate(names) if key(name) == key(trained) != ""]
+        or _having(names, own)
+        or _having(names, f"id ids node nodes name account {_SOURCES} {_USERS} {_TARGETS} {_ITEMS}")
+    )
+
+
 def time_candidates(names: Sequence[str]) -> list[int]:
     keys = [re.sub(r"(?<=..)(ms|us|ns|utc)$", "", key(name)) for name in names]
     exact = [i for i, name in enumerate(names) if {key(name), keys[i]} & set(_TIMES.split())]

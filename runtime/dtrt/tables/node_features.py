@@ -1,6 +1,7 @@
 """Read tables and arrays that describe nodes."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,10 @@ from dtrt.errors import InputError
 from dtrt.nodes import id_text
 from dtrt.tables import arrow, cells, names
 from dtrt.tables.columns import find_column, find_columns, listing
-from dtrt.tables.features import Feature, Numbers, is_category, load_matrix, parse_feature
+from dtrt.tables.features import Feature, Numbers, feature_name, load_matrix, parse_features
 from dtrt.tables.headers import find_nodes_header
 from dtrt.tables.options import ReadOptions, Source
+from dtrt.tables.schema import Encoder
 from dtrt.tables.sources import open_table
 from dtrt.tables.table import Rows, Table, gather, quoted, shorten
 
@@ -27,9 +29,16 @@ class NodeTable:
 
 
 def read_node_features(
-    source: Source, options: ReadOptions, sides: list[set[str]], end_names: list[str]
+    source: Source,
+    options: ReadOptions,
+    sides: list[set[str]],
+    end_names: list[str],
+    encoders: Sequence[Encoder] = (),
 ) -> NodeTable:
-    """`sides` are the log's ids: one set, or the sources and the items of a bipartite graph."""
+    """`sides` are the log's ids: one set, or the sources and the items of a bipartite graph.
+
+    After training, the columns are those that have `encoders`.
+    """
     if isinstance(source, np.ndarray) or (
         isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".npy"
     ):
@@ -53,21 +62,16 @@ def read_node_features(
         ]
         if options.node_columns is not None:
             chosen = find_columns(table, options.node_columns, "--node-columns")
+        wanted = shorten([quoted(encoder.column) for encoder in encoders]) or "features"
+        if encoders:
+            by_name = {names.key(encoder.column): encoder for encoder in encoders}
+            chosen = [i for i in chosen if names.key(feature_name(table, i)) in by_name]
+            encoders = [by_name[names.key(feature_name(table, i))] for i in chosen]
         if not chosen:
             raise InputError(
-                f"{table.name} needs features beside its ids, but has only {listing(table, rows)}."
+                f"{table.name} needs {wanted} beside its ids, but has only {listing(table, rows)}."
             )
-        features = [
-            parse_feature(
-                table,
-                rows,
-                i,
-                rows.columns[i],
-                options.decimal,
-                "labels" if is_category(table, i, options) else None,
-            )
-            for i in chosen
-        ]
+        features = parse_features(table, rows, {i: rows.columns[i] for i in chosen}, options, encoders)
         table.settle(rows)
         good = np.flatnonzero(rows.good)
         ids = [ids[row] for row in good.tolist()]

@@ -26,6 +26,7 @@ from dtrt.tables.table import count, quoted
 if TYPE_CHECKING:
     from dtrt.tables.pairs import PairChunk
 
+PARTIAL = ".dtrt-{}.partial"
 _SUFFIXES = {
     ".tsv": "tsv",
     ".parquet": "parquet",
@@ -49,35 +50,34 @@ class Writer:
         self._sink: Any = None
         self._escaped = 0
 
+    def spare(self, source: os.stat_result | None) -> None:
+        """Refuse to replace a file that is being read."""
+        if source and self._out and self._out.is_file() and os.path.samestat(source, self._out.stat()):
+            raise InputError(f"{self._out} is the input file. Pass another --out.")
+
     def write(
         self, chunk: "PairChunk", scores: Floats, cold: Flags, percentiles: Floats | None = None
     ) -> None:
         """Write a chunk's rows, with the scores (good,) and cold flags (good, 2) of its good ones."""
-        if (
-            self._names is None
-            and chunk.stat
-            and self._out
-            and self._out.is_file()
-            and os.path.samestat(chunk.stat, self._out.stat())
-        ):
-            raise InputError(f"{self._out} is the input file. Pass another --out.")
+        if self._names is None:
+            self.spare(chunk.stat)
 
         def spread(values: Any) -> Any:
             """One value for every row, with zeros in the bad ones."""
-            every = np.zeros(len(chunk.good), values.dtype)
+            every = np.zeros((len(chunk.good), *values.shape[1:]), values.dtype)
             every[chunk.good] = values
             return every
 
-        code = arrow.from_numpy(spread(cold[:, 0] + 2 * cold[:, 1]))
         added = {
             "score": arrow.from_numpy(spread(scores), chunk.good),
-            "cold": arrow.strings(["", "src", "dst", "both"]).take(code),
+            "cold": cold_words(spread(cold)),
         }
         if percentiles is not None:
             added["percentile"] = arrow.from_numpy(spread(percentiles), chunk.good)
-        self._write([*chunk.names, *added], [*chunk.columns, *added.values()], len(added))
+        self.write_columns([*chunk.names, *added], [*chunk.columns, *added.values()], len(added))
 
-    def _write(self, names: list[str], columns: list[Column], added: int) -> None:
+    def write_columns(self, names: list[str], columns: list[Column], added: int) -> None:
+        """The last `added` columns are ours, and keep their names."""
         if self._names is None:
             self._names = self._unique(names, added)
             if self._form in ("csv", "tsv"):
@@ -158,6 +158,10 @@ class Writer:
             )
 
 
+def cold_words(cold: Flags) -> Column:
+    return arrow.strings(["", "src", "dst", "both"]).take(arrow.from_numpy(cold[:, 0] + 2 * cold[:, 1]))
+
+
 def _wrapped(cells: Column, rows: Flags, before: str, after: str) -> Column:
     if not rows.any():
         return cells
@@ -202,7 +206,7 @@ def _opened(out: Path) -> Iterator[IO[bytes]]:
         r"/dev(/fd)?|/proc/.*", str(out.parent.resolve())
     )
     target = out if in_place else out.resolve()
-    partial = target if in_place else target.with_name(f".dtrt-{secrets.token_hex(6)}.partial")
+    partial = target if in_place else target.with_name(PARTIAL.format(secrets.token_hex(6)))
     try:
         with partial.open("ab" if in_place else "xb") as file:
             if not in_place and target.exists():

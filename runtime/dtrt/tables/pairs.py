@@ -38,28 +38,34 @@ class PairChunk:
 
 
 class Pairs:
-    """The chunks of a file, at least one, in order. `skipped` and `notes` are complete after the last."""
+    """The chunks of a file, at least one, in order. `notes` is complete after the last."""
 
     def __init__(self, table: Table, schema: Schema, options: ReadOptions) -> None:
-        self._table, self._options = table, options
+        self.table, self.options = table, options
         batches = table.batches()
         first = next(batches)
         self._batches = chain([first], batches)
-        self._roles = pair_roles(table, first, options, schema)
+        self.roles = pair_roles(table, first, options, schema)
         self._clock = _adjusted(schema.clock, options)
         self._trained_time = key(schema.columns[schema.positions[2]])
         self.notes: list[str] = []
 
-    @property
-    def skipped(self) -> int:
-        return self._table.skipped
-
     def __iter__(self) -> Iterator[PairChunk]:
-        table, roles = self._table, self._roles
+        table, roles = self.table, self.roles
         by_role = dict(zip(roles, ROLES, strict=True))
         names = [
             name if table.headed else by_role.get(i, f"column_{i + 1}") for i, name in enumerate(table.names)
         ]
+        for rows, ticks in self.checked():
+            table.settle(rows)
+            src, dst = (arrow.keep(rows.columns[end], rows.good) for end in roles[:2])
+            ticks = None if ticks is None else ticks[rows.good]
+            yield PairChunk(src, dst, ticks, names, rows.columns, rows.good, table.stat)
+        self.notes = table.report() + self._time_notes()
+
+    def checked(self) -> Iterator[tuple[Rows, Ints | None]]:
+        """Each batch with its bad ids and times marked, and the ticks of all its rows."""
+        table, roles = self.table, self.roles
         for rows in self._batches:
             for end in roles[:2]:
                 cells.check_ids(table, rows, end, rows.columns[end])
@@ -67,19 +73,16 @@ class Pairs:
                 rows.reject(self._repeats_header(rows), lambda _: "the header is repeated")
             ticks = None
             if roles.time is not None:
-                column = cells.time_cells(table, rows.columns[roles.time], self._options)
+                column = cells.time_cells(table, rows.columns[roles.time], self.options)
                 times, form = parse_times(column, self._clock.format)
                 self._clock = replace(self._clock, format=form)
-                ticks = cells.to_ticks(table, rows, roles.time, column, times, self._clock)[rows.good]
-            table.settle(rows)
-            src, dst = (arrow.keep(rows.columns[end], rows.good) for end in roles[:2])
-            yield PairChunk(src, dst, ticks, names, rows.columns, rows.good, table.stat)
-        self.notes = table.report() + self._time_notes()
+                ticks = cells.to_ticks(table, rows, roles.time, column, times, self._clock)
+            yield rows, ticks
 
     def _time_notes(self) -> list[str]:
         """Say what became of the time, unless the user or the training file's header settled it."""
-        table, time = self._table, self._roles.time
-        if self._options.time is not None or not table.headed or len(table.names) == 2:
+        table, time = self.table, self.roles.time
+        if self.options.time is not None or not table.headed or len(table.names) == 2:
             return []
         if time is None:
             return [f"{table.name}: no column was taken for the time (see --time)"]
@@ -90,8 +93,8 @@ class Pairs:
     def _repeats_header(self, rows: Rows) -> Flags:
         """Files that were joined leave headers among the pairs."""
         src, dst = (
-            pc.equal(arrow.as_text(rows.columns[end]), arrow.literal(self._table.names[end]))
-            for end in self._roles[:2]
+            pc.equal(arrow.as_text(rows.columns[end]), arrow.literal(self.table.names[end]))
+            for end in self.roles[:2]
         )
         return arrow.to_numpy(pc.and_(src, dst), bool)
 

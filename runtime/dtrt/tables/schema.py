@@ -46,6 +46,11 @@ class Schema:
     separator: str | None = None  # This and `decimal` are set only if the user had to give them.
     decimal: str | None = None
 
+    @property
+    def symmetric(self) -> bool:
+        """Whether either end of an edge may be its destination."""
+        return self.undirected and not self.bipartite
+
     def describe_features(self) -> list[str]:
         """Lines for the user: how many features each column gave, which is 0 for constants and names."""
         return [

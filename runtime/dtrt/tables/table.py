@@ -14,6 +14,8 @@ from dtrt.tables import arrow
 from dtrt.tables.arrow import Column
 
 BATCH_ROWS = 2**17
+NO_SPACES = ""
+"""As the likely separator: lines with no other are one cell, spaces and all."""
 
 # Given a file's name and its first rows, the index of the header among them.
 HeaderFinder: TypeAlias = Callable[[str, list[list[str]]], int | None]

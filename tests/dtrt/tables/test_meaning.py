@@ -77,7 +77,7 @@ def test_columns_by_name_or_position(read, edges):
 def test_bipartite(read):
     text = "user,item,time\n2,1,1\n1,1,2\n"
     log = read(text)
-    assert (log.nodes.ids, log.nodes.is_item.tolist()) == (["1", "2", "1"], [False, False, True])
+    assert (log.nodes.ids, log.nodes.is_item().tolist()) == (["1", "2", "1"], [False, False, True])
     assert (log.ends.dtype, log.ends.tolist()) == (np.int32, [[1, 2], [0, 2]])
     assert read(text, bipartite=False).nodes.ids == ["1", "2"]
     assert read("% bip unweighted\n1 1 1 5\n").bipartite

@@ -165,7 +165,7 @@ def test_bad_rows_keep_their_place(save, tmp_path, name):
     rows = rows_of(tmp_path / name)
     assert rows[0] == {"src": "007", "dst": "2", "time": str(T), "score": 0.1 + 0.2, "cold": ""}
     assert [row["score"] for row in rows] == [0.1 + 0.2, None, None, None, 0.1 + 0.2]
-    assert chunks.skipped == 3
+    assert chunks.table.skipped == 3
     score(save("src,dst\n"), tmp_path / name)
     assert rows_of(tmp_path / name) == []
 

@@ -1,0 +1,5 @@
+"""For `torchrun -m dtformer`."""
+
+from dtformer.cli import main
+
+main(prog_name="dtformer")

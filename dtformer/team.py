@@ -1,0 +1,77 @@
+"""The processes that train one model together under torchrun. A process that trains alone is a team of one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import distributed, nn
+
+from dtrt.errors import InputError
+
+
+@dataclass(frozen=True)
+class Team:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the process that reports and writes."""
+        return self.rank == 0
+
+    def share(self, count: int) -> tuple[slice, float]:
+        """This process's rows, and their part of the whole. With too few to go round, it gets one that weighs 0."""
+        start, stop = (count * rank // self.size for rank in (self.rank, self.rank + 1))
+        return slice(start, max(stop, start + 1)), (stop - start) / count
+
+    def total(self, value: float) -> float:
+        if self.size == 1:
+            return value
+        summed = torch.tensor(value, dtype=torch.float64, device=self.device)
+        distributed.all_reduce(summed)
+        return summed.item()
+
+    def from_leader(self, content: bytes) -> bytes:
+        if self.size == 1:
+            return content
+        size = int(self.total(len(content) * self.leads))
+        shared = torch.frombuffer(bytearray(content if self.leads else size) + b"\0", dtype=torch.uint8).to(
+            self.device
+        )
+        distributed.broadcast(shared, 0)
+        return shared[:size].cpu().numpy().tobytes()
+
+    def require_same(self, fingerprint: str) -> None:
+        if self.total(self.from_leader(fingerprint.encode()) != fingerprint.encode()):
+            raise InputError("The processes were given different edges or settings. Give each the same.")
+
+    def parallel(self, network: nn.Module) -> nn.Module:
+        if self.size == 1:
+            return network
+        # Steps that leave the encoders out leave their weights unused.
+        return nn.parallel.DistributedDataParallel(
+            network, find_unused_parameters=True, broadcast_buffers=False
+        )
+
+
+@contextmanager
+def join_team(device: torch.device) -> Iterator[Team]:
+    if "TORCHELASTIC_RUN_ID" not in os.environ or int(os.environ["WORLD_SIZE"]) == 1:
+        yield Team(device)
+        return
+    if device.type == "cuda":
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) if device.index is None else device.index)
+        if device.index >= torch.cuda.device_count():
+            raise InputError("There are more processes than GPUs here. Start fewer, or use --device cpu.")
+        torch.cuda.set_device(device)
+    ours = not distributed.is_initialized()
+    if ours:
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        if ours:
+            distributed.destroy_process_group()

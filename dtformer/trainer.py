@@ -1,0 +1,107 @@
+"""One step of training."""
+
+import copy
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from dtformer.dataset import Dataset
+from dtformer.eager import to_torch
+from dtformer.negatives import Negatives
+from dtformer.network import DTFormer
+from dtformer.settings import Settings, TrainingSettings
+from dtformer.team import Team
+from dtrt.arrays import Ints
+
+
+class Trainer:
+    """A network, its optimiser, and the running average of its weights that is validated and kept."""
+
+    def __init__(self, data: Dataset, settings: Settings, team: Team) -> None:
+        self._data, self._settings, self._team = data, settings.training, team
+        self._network, self._drops = (
+            DTFormer(settings, data.features).to(team.device),
+            settings.network.dropout > 0,
+        )
+        self.averaged, self.best = (_frozen_copy(self._network) for _ in range(2))
+        self._parallel = team.parallel(self._network)
+        self._weights, self._averages = list(self._network.parameters()), list(self.averaged.parameters())
+        self._optimiser = torch.optim.AdamW(
+            self._weights, self._settings.learning_rate, weight_decay=self._settings.weight_decay, fused=True
+        )
+        self._negatives = Negatives(
+            data,
+            data.training,
+            self._settings.negatives,
+            self._settings.hard_negatives,
+            self._settings.growing_pool,
+        )
+
+    def step(self, number: int, positions: Ints, rng: np.random.Generator) -> float:
+        """Learn from these edges, and give this process's part of their mean loss.
+
+        Every process draws the whole batch and works on its share, so any number of them take the same step.
+        """
+        settings, device = self._settings, self._team.device
+        rows, weight = self._team.share(len(positions))
+        contest = self._negatives.draw(positions, rng, settings.shift_grid).only(rows)
+        if self._drops:  # So that a checkpoint needs no process's random state.
+            torch.manual_seed(
+                np.random.SeedSequence([settings.seed, number, self._team.rank]).generate_state(1)[0]
+            )
+        # Steps that leave the encoders out are several times cheaper, and stop the head from leaning on them.
+        inputs = self._data.features.build(*contest.pairs(), windows=number % (1 + settings.head_steps) == 0)
+        with torch.autocast(device.type, torch.bfloat16, enabled=settings.mixed_precision):
+            logits = self._parallel(to_torch(inputs, device))["logits"].float()
+        boost = torch.as_tensor(contest.log_boost, device=device)
+        loss = contest_loss(logits.view_as(boost) - boost, settings) * weight
+        self._optimiser.zero_grad()
+        (loss * self._team.size).backward()  # type: ignore[no-untyped-call]
+        self._optimiser.step()
+        # The average starts short, or a brief run would mostly keep its random start.
+        kept = min(settings.averaging, (number + 1) / (number + 10))
+        with torch.no_grad():
+            torch._foreach_lerp_(self._averages, self._weights, 1 - kept)  # type: ignore[arg-type]
+        return loss.item()
+
+    def tensors(self) -> dict[str, Tensor]:
+        groups = self._weights_by_name() | {
+            str(at): own for at, own in self._optimiser.state_dict()["state"].items()
+        }
+        return {
+            f"{group}/{name}": tensor.cpu().clone()
+            for group, own in groups.items()
+            for name, tensor in own.items()
+        }
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        weights, moments = self._weights_by_name(), dict[int, dict[str, Tensor]]()
+        for key, tensor in tensors.items():
+            group, name = key.split("/")
+            if group in weights:
+                weights[group][name].copy_(tensor)
+            else:
+                moments.setdefault(int(group), {})[name] = tensor
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+
+    def _weights_by_name(self) -> dict[str, dict[str, Tensor]]:
+        networks = {"network": self._network, "averaged": self.averaged, "best": self.best}
+        return {name: network.state_dict() for name, network in networks.items()}
+
+
+def _frozen_copy(network: DTFormer) -> DTFormer:
+    frozen = copy.deepcopy(network).requires_grad_(False)
+    for module in frozen.modules():
+        if isinstance(module, torch.nn.GRU):
+            module.flatten_parameters()  # A copy loses the one block of memory that cuDNN wants.
+    return frozen
+
+
+def contest_loss(logits: Tensor, settings: TrainingSettings) -> Tensor:
+    """On (edges, candidates) logits with the real edge first: equation 10, plus a softmax over each row."""
+    odds = logits - math.log(logits.shape[1] - 1)
+    pointwise = (F.softplus(-odds[:, 0]) + F.softplus(odds[:, 1:]).sum(dim=1)).mean() / 2
+    return pointwise - settings.ranking_loss * logits.log_softmax(dim=1)[:, 0].mean()

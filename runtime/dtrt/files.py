@@ -1,0 +1,61 @@
+"""Score or recommend from one file to another. The command line and Ray's workers both call this."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+
+from dtrt.model import Model
+from dtrt.recommending import Recommender
+from dtrt.tables import ReadOptions, arrow, read_pairs
+from dtrt.tables.id_lists import IdList
+from dtrt.tables.options import Source
+from dtrt.tables.output import Writer, cold_words
+
+
+def score_file(
+    model: Model, pairs: Source, options: ReadOptions, writer: Writer, *, percentile: bool = False
+) -> list[str]:
+    """Write each row with its score, and give the reader's notes."""
+    stored = model.stored
+    with read_pairs(pairs, stored.schema, options, nodes=stored.nodes) as chunks:
+        for chunk, (scores, cold) in _one_ahead(
+            lambda part: model.score_ticks(part.src, part.dst, part.ticks), chunks
+        ):
+            writer.write(
+                chunk, scores, cold, stored.calibration.percentile(scores).round(3) if percentile else None
+            )
+    return chunks.notes
+
+
+def _one_ahead(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    """Each item with its result, working on the next while the caller reads and writes."""
+    with ThreadPoolExecutor(1) as pool:
+        started = chain(((item, pool.submit(work, item)) for item in items), [None])
+        for current, _ in pairwise(started):
+            assert current is not None
+            yield current[0], current[1].result()
+
+
+def write_recommendations(
+    model: Model, recommender: Recommender, sources: IdList, time: Any, writer: Writer
+) -> None:
+    """Write one row for each result, in the order of the sources."""
+    writer.spare(sources.stat)
+    numbers, ticks = recommender.sources(sources.ids), model.ticks(time)
+
+    def write(src: list[str], dst: list[str], ranks: Any, scores: Any, cold: Any) -> None:
+        columns = [
+            arrow.strings(src),
+            arrow.strings(dst),
+            *map(arrow.from_numpy, (ranks, scores)),
+            cold_words(cold),
+        ]
+        writer.write_columns(["src", "dst", "rank", "score", "cold"], columns, len(columns))
+
+    write([], [], np.empty(0, np.int64), np.empty(0), np.empty((0, 2), bool))
+    for block in recommender.blocks(numbers, ticks):
+        src = [sources.ids[row] for row in block.rows.tolist()]
+        write(src, block.ids, block.ranks + 1, block.scores, block.cold)

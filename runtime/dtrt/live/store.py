@@ -1,0 +1,204 @@
+"""A model folder's history in memory: what is saved, what is observed and not yet saved, and keeping them in step."""
+
+import logging
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from dtrt import folder as folders
+from dtrt.errors import FolderError, InputError
+from dtrt.folder import OBSERVED, Folder
+from dtrt.live import admitting
+from dtrt.live.addition import Addition
+from dtrt.live.applying import applied, has_seen
+from dtrt.live.forgetting import without
+from dtrt.live.layers import should_merge
+from dtrt.stored import Stored, layer_name, trained_files
+
+T = TypeVar("T")
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Observed:
+    added: int
+    skipped: int
+    """Edges that were recognised, and not counted again."""
+    new_nodes: int
+
+
+@dataclass(frozen=True)
+class State(Generic[T]):
+    folder: Folder
+    network: T
+    saved: Stored
+    stored: Stored
+    unsaved: tuple[Addition, ...] = ()
+
+
+class Store(Generic[T]):
+    """Writers take turns. A reader takes `state` once, which never changes, and so needs no lock."""
+
+    def __init__(self, path: str | os.PathLike[str], open_network: Callable[[Folder], T]) -> None:
+        self._open_network, self._lock = open_network, threading.Lock()
+        self._network: tuple[str, T] | None = None
+        self.state = folders.reading(path, self._opened)
+        self.path = Path(path).absolute()
+        _STORES.add(self)
+
+    def _opened(self, folder: Folder) -> State[T]:
+        # Kept across attempts, so that the next can reach the newest layer before a busy writer replaces it.
+        if self._network is None or self._network[0] != folder.hash("weights.safetensors"):
+            self._network = folder.hash("weights.safetensors"), self._open_network(folder)
+        saved = Stored.load(folder)
+        folder.check()
+        return State(folder, self._network[1], saved, saved)
+
+    def observe(
+        self, addition: Addition, *, allow_gap: bool = False, skip_known: bool = False, save: bool = False
+    ) -> Observed:
+        with self._changing(save) as (state, commit):
+            stored = state.stored
+            fresh = admitting.unseen(stored, _translated(addition, stored))
+            if skip_known:
+                fresh = fresh.only(~admitting.matches(stored, fresh, stored.history))
+            if not allow_gap:
+                admitting.check_times(stored, fresh)
+            state = _with(state, fresh)
+            commit(self._written(state) if save else state)
+        return Observed(len(fresh), len(addition) - len(fresh), len(state.stored.nodes) - len(stored.nodes))
+
+    def adopt(self, unsaved: tuple[Addition, ...]) -> None:
+        """Take on what another store has not saved."""
+        with self._lock:
+            self.state = _replayed(self.state, unsaved)
+
+    def save(self) -> None:
+        if self.state.unsaved:
+            with self._changing(True) as (state, commit):
+                commit(self._written(state))
+
+    def refresh(self) -> bool:
+        with self._lock:
+            before = self.state
+            self.state = self._caught_up()
+            return self.state.stored is not before.stored
+
+    def close(self) -> None:
+        with self._lock:
+            if count := sum(map(len, self.state.unsaved)):
+                _log.warning("%s was closed with %d observed edges that were not saved.", self.path, count)
+
+    def forget(self, nodes: list[str], side: str | None, before: Any) -> int:
+        with self._changing(True) as (state, commit):
+            rest = without(state.stored, nodes, side, before)
+            removed = len(state.stored.history) - len(rest.history)
+            if rest is state.stored:  # A forget that was killed may have left the old files.
+                folders.sweep(self.path, state.folder.manifest["files"])
+            else:
+                listed = {
+                    name: file
+                    for name, file in state.folder.manifest["files"].items()
+                    if OBSERVED not in name
+                }
+                manifest = state.folder.manifest | rest.manifest() | {"files": listed}
+                folder = folders.publish(self.path, manifest, rest.files())
+                state = State(folder, state.network, saved := Stored.load(folder), saved)
+            commit(state)
+        return removed
+
+    @contextmanager
+    def _changing(self, on_disk: bool) -> Iterator[tuple[State[T], Callable[[State[T]], None]]]:
+        """The state to start from, and how to make another the current one. A failure changes nothing."""
+
+        def commit(state: State[T]) -> None:
+            self.state = state
+
+        with self._lock:
+            if on_disk:
+                with folders.writing(self.path):
+                    yield self._caught_up(), commit
+            else:
+                yield self.state, commit
+
+    def _caught_up(self) -> State[T]:
+        """The folder as it is now, with the unsaved additions on top."""
+        state = self.state
+
+        def read(folder: Folder) -> State[T]:
+            if folder.manifest == state.folder.manifest:
+                return state
+            if folder.hash("weights.safetensors") != state.folder.hash("weights.safetensors"):
+                return _replayed(self._opened(folder), state.unsaved)
+            if history_files(folder) == history_files(state.folder):
+                return replace(state, folder=folder)
+            alike = trained_files(folder) == trained_files(state.folder)
+            saved = Stored.load(folder, state.saved if alike else None)
+            return _replayed(State(folder, state.network, saved, saved), state.unsaved)
+
+        return folders.reading(self.path, read)
+
+    def _written(self, state: State[T]) -> State[T]:
+        if not state.unsaved:
+            return state
+        stored, manifest = state.stored, state.folder.manifest
+        kept = {layer.file for layer in stored.layers}
+        listed = {
+            name: file for name, file in manifest["files"].items() if OBSERVED not in name or file in kept
+        }
+        folder = folders.publish(self.path, manifest | {"files": listed}, stored.layer_files())
+        layers = (
+            replace(layer, file=folder.manifest["files"][layer_name(at)])
+            for at, layer in enumerate(stored.layers)
+        )
+        stored = replace(stored, layers=tuple(layers))
+        return State(folder, state.network, stored, stored)
+
+
+def history_files(folder: Folder) -> dict[str, str]:
+    return trained_files(folder) | {name: folder.manifest["files"][name] for name in folder.names(OBSERVED)}
+
+
+def _with(state: State[T], addition: Addition) -> State[T]:
+    stored = applied(state.stored, addition)
+    if stored is state.stored:
+        return state
+    unsaved = [*state.unsaved, addition]
+    while len(unsaved) > 1 and should_merge(len(unsaved[-2].ids), len(unsaved[-1].ids)):
+        unsaved[-2:] = [unsaved[-2].followed_by(unsaved[-1])]
+    return State(state.folder, state.network, state.saved, stored, tuple(unsaved))
+
+
+def _replayed(state: State[T], unsaved: tuple[Addition, ...]) -> State[T]:
+    # Another process may have saved some of them: a retry that it served, or a fork of this one.
+    saved = state.stored
+    for addition in unsaved:
+        state = _with(state, _translated(addition, saved).only(~has_seen(saved, addition.marks)))
+    return state
+
+
+def _translated(addition: Addition, stored: Stored) -> Addition:
+    try:
+        return addition if addition.schema is stored.schema else addition.translated(stored.schema)
+    except InputError as error:
+        raise FolderError(
+            f"The folder was retrained and cannot take these edges, because {error}. Load it and observe them again."
+        ) from error
+
+
+_STORES: "weakref.WeakSet[Store[Any]]" = weakref.WeakSet()
+
+
+def _unlock_all() -> None:
+    """A fork copies a lock, but not the thread that holds it."""
+    for store in _STORES:
+        store._lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_all)

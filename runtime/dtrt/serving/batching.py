@@ -1,0 +1,40 @@
+"""Serve concurrent requests together."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+_MOST = 256
+
+
+class Batcher(Generic[T, R]):
+    """Requests that arrive while one batch is at work make up the next, so none waits for a timer."""
+
+    def __init__(self, work: Callable[[list[T]], Sequence[R | Exception]]) -> None:
+        self._work = work
+        self._waiting: list[tuple[T, asyncio.Future[R]]] = []
+        self._task: asyncio.Task[None] | None = None
+
+    async def __call__(self, request: T) -> R:
+        future: asyncio.Future[R] = asyncio.get_running_loop().create_future()
+        self._waiting.append((request, future))
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._drain())
+        return await future
+
+    async def _drain(self) -> None:
+        while batch := self._waiting[:_MOST]:
+            del self._waiting[:_MOST]
+            try:
+                results = await asyncio.to_thread(self._work, [request for request, _ in batch])
+            except Exception as error:
+                results = [error] * len(batch)
+            for (_, future), result in zip(batch, results, strict=True):
+                if future.done():
+                    continue
+                if isinstance(result, Exception):
+                    future.set_exception(result)
+                else:
+                    future.set_result(result)

@@ -1,0 +1,56 @@
+"""Listen, serve, and stop cleanly."""
+
+import logging
+import signal
+import socket
+from typing import Any
+
+import uvicorn
+
+from dtrt.errors import InputError
+from dtrt.scorer import Scorer
+from dtrt.serving.app import create_app
+from dtrt.serving.guard import is_loopback
+
+_GRACE_SECONDS = 25
+_log = logging.getLogger(__name__)
+
+
+def serve(scorer: Scorer, host: str, port: int, token: str | None, **options: Any) -> None:
+    """Return after SIGINT or SIGTERM, once the requests in progress have their replies."""
+    if token is not None and not token.strip():
+        raise InputError("The token is empty. Set DTRT_TOKEN to a long random text, or unset it.")
+    if token is None and not is_loopback(host):
+        raise InputError(
+            f"Listening on {host or 'every address'} needs a token. Set DTRT_TOKEN to a long random text."
+        )
+    app = create_app(scorer, token=token and token.strip(), **options)
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Pass --host or --port."
+        ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    server = uvicorn.Server(
+        uvicorn.Config(
+            app,
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+    )
+    # Uvicorn stops gently, and then passes the signal on to the handler before its own.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    _log.info(
+        "Serving on http://%s:%d with backend %s.",
+        f"[{host}]" if ":" in host else host,
+        listener.getsockname()[1],
+        scorer.backend,
+    )
+    with listener, scorer:
+        server.run([listener])
+    _log.info("Stopped.")

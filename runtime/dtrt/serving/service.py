@@ -1,0 +1,96 @@
+"""What each request does, apart from HTTP."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from dtrt.arrays import Ints
+from dtrt.errors import InputError
+from dtrt.recommending import Recommender
+from dtrt.scorer import Scorer
+from dtrt.serving.messages import Edges, Pair, Pairs, Sources
+
+Reply = dict[str, Any]
+_SCORED_FOR_EACH_ROW = 100
+
+
+class TooLargeError(InputError):
+    """A request asks for more than the server allows."""
+
+
+def rows(*columns: object) -> int:
+    return max(len(column) if isinstance(column, list) else 1 for column in columns)
+
+
+class Service:
+    def __init__(self, scorer: Scorer, max_rows: int) -> None:
+        self._scorer, self._max_rows = scorer, max_rows
+
+    def _limit(self, count: int, what: str, times: int = 1) -> None:
+        if count > (limit := self._max_rows * times):
+            raise TooLargeError(
+                f"The request has {count:,} {what}, and the limit is {limit:,}. Split it, or raise --max-rows."
+            )
+
+    def score(self, requests: list[Pairs]) -> list[Reply | Exception]:
+        """All in one run of the network. A bad request fails alone."""
+        model = self._scorer.model
+        queries: list[tuple[Ints, Ints] | Exception] = []
+        for request in requests:
+            try:
+                self._limit(rows(request.src, request.dst), "pairs")
+                queries.append(model.queries(request.src, request.dst, request.time))
+            except InputError as error:
+                queries.append(error)
+        good = [query for query in queries if isinstance(query, tuple)]
+        scores, cold = [], []
+        if good:
+            ends, now = map(np.concatenate, zip(*good, strict=True))
+            scores, cold = model.scores(ends, now).tolist(), model.stored.features.cold(ends, now).tolist()
+        replies: list[Reply | Exception] = []
+        stop = 0
+        for query in queries:
+            if isinstance(query, Exception):
+                replies.append(query)
+            else:
+                start, stop = stop, stop + len(query[0])
+                replies.append({"scores": scores[start:stop], "cold": cold[start:stop]})
+        return replies
+
+    def embed(self, request: Pairs) -> Reply:
+        self._limit(10 * rows(request.src, request.dst), "rows, at ten for each pair")
+        src, dst = self._scorer.embed(request.src, request.dst, request.time)
+        return {"src": src.tolist(), "dst": dst.tolist()}
+
+    def recommend(self, request: Sources) -> Reply:
+        model, count = self._scorer.model, rows(request.src)
+        recommender = Recommender(
+            model, request.k, request.candidates, exclude_seen=request.exclude_seen, exact=request.exact
+        )
+        self._limit(count * recommender.k, "results")
+        self._limit(count * recommender.pairs_per_source, "pairs to score", _SCORED_FOR_EACH_ROW)
+        ids, scores = recommender.table(request.src, request.time)
+        lengths = np.isfinite(scores).sum(axis=1).tolist()
+        return {
+            name: [row[:length] for row, length in zip(table.tolist(), lengths, strict=True)]
+            for name, table in (("ids", ids), ("scores", scores))
+        }
+
+    def explain(self, request: Pair) -> Reply:
+        return asdict(self._scorer.explain(request.src, request.dst, request.time, top=request.top))
+
+    def observe(self, requests: list[tuple[Edges, str]]) -> list[Reply | Exception]:
+        """All in one write, and no reply before it is durable."""
+        scorer = self._scorer
+        scorer.save()  # If an earlier write failed and this one does, nothing more piles up.
+        scorer.refresh()
+        replies: list[Reply | Exception] = []
+        for request, key in requests:
+            try:
+                self._limit(rows(request.src, request.dst), "edges")
+                replies.append(asdict(scorer.observe(**dict(request), key=key)))
+            except InputError as error:
+                replies.append(error)
+        scorer.save()
+        return replies

@@ -1,0 +1,67 @@
+"""Training in two real processes on loopback, and in mixed precision."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import dtformer
+from dtformer.team import Team
+from dtrt.folder import Folder
+
+# The last batch of an epoch has one edge, so one process goes without.
+SETTINGS = {"epochs": 2, "epoch_edges": 1281, "test_edges": 150, "validation_edges": 201}
+
+
+def mrr(training):
+    return training["test"]["metrics"]["overall"]["DTFormer"]["mrr"]
+
+
+@pytest.fixture(scope="module")
+def alone(log_file, tmp_path_factory):
+    dtformer.train(log_file, path := tmp_path_factory.mktemp("alone"), device="cpu", **SETTINGS)
+    return Folder.open(path).manifest["training"]
+
+
+def test_two_processes_under_torchrun_learn_what_one_does(log_file, tmp_path, alone):
+    (config := tmp_path / "settings.toml").write_text(
+        "".join(f"{key} = {value}\n" for key, value in SETTINGS.items())
+    )
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--standalone"]
+    launch += ["--local-addr", "127.0.0.1", "-m", "dtformer", "train", log_file]
+    done = subprocess.run(
+        [*launch, "--model", tmp_path / "model", "--config", config, "--device", "cpu", "--no-progress"],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+    assert done.returncode == 0, done.stderr
+    assert (
+        done.stderr.count("in 2 processes")
+        == done.stderr.count("Saved epoch")
+        == done.stdout.count("DTFormer")
+        == 1
+    )
+    together = Folder.open(tmp_path / "model").manifest["training"]
+    assert together["epochs"] == [pytest.approx(epoch, rel=2e-3) for epoch in alone["epochs"]]
+    assert mrr(together) == pytest.approx(mrr(alone), abs=0.01)
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 64])
+def test_shares_cover_each_row_once(count):
+    shares = [Team(torch.device("cpu"), rank, 3).share(count) for rank in range(3)]
+    assert [row for rows, weight in shares if weight for row in range(count)[rows]] == list(range(count))
+    assert all(range(count)[rows] for rows, _ in shares)
+    assert sum(weight for _, weight in shares) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_mixed_precision_takes_other_steps_to_the_same_quality(log_file, tmp_path, alone, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    report = dtformer.train(log_file, tmp_path, device=device, mixed_precision=True, **SETTINGS)
+    assert report.epochs != alone["epochs"]
+    assert report.epochs == [pytest.approx(epoch, rel=0.03) for epoch in alone["epochs"]]

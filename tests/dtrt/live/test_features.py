@@ -1,0 +1,153 @@
+"""Observing on a two-sided graph whose edges and nodes have features."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import dtexport
+import dtformer
+from dtrt import InputError, Scorer
+from dtrt.cli import main
+from dtrt.folder import Folder
+from dtrt.stored import Stored
+from dtrt.tables import ReadOptions, encoding, read_log
+from tests.support.commands import assert_one_line_error
+from tests.support.live import assert_same_scores, from_scratch
+from tests.support.models import QUICK
+
+RNG = np.random.default_rng(0)
+EDGES = pd.DataFrame(
+    {
+        "user": np.r_[RNG.integers(30, size=500), RNG.integers(36, size=100)],
+        "item": np.r_[RNG.integers(20, size=500), RNG.integers(26, size=100)],
+        "day": np.r_[np.sort(RNG.integers(50, size=500)), RNG.integers(40, 60, size=100)],
+        "amount": np.where(RNG.random(600) < 0.1, np.nan, RNG.integers(1, 90, size=600)),
+        "kind": np.r_[RNG.choice(["1", "2", "card"], 500), RNG.choice(["1", "2", "3"], 100)],
+    }
+)
+ITEMS = pd.DataFrame(
+    {"item": range(26), "price": RNG.random(26).round(3), "tags": RNG.choice(["a|b", "b", "c|a"], 26)}
+)
+OLD, NEW = EDGES[:500], EDGES[500:]
+TRAINING = QUICK | {
+    "edge_features": "amount,kind",
+    "node_features": ITEMS[:20],
+    "history": "event",
+    "categories": "kind",
+}
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    dtformer.train(OLD, path := tmp_path_factory.mktemp("features") / "model", **TRAINING)
+    dtexport.export(path)
+    return path
+
+
+@pytest.fixture
+def folder(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "model")
+
+
+def encoded(schema):
+    """The features of all the edges and items, as training's own reader and the model's encoders give them."""
+    log = read_log(EDGES, ReadOptions(edge_features="amount,kind", node_features=ITEMS, categories="kind"))
+    items = encoding.apply(schema.node_encoders, log.node_columns, len(log.nodes))
+    return encoding.apply(schema.edge_encoders, log.edge_columns, len(EDGES)), items[log.nodes.is_item()], log
+
+
+def expect_whole(scorer):
+    features, items, log = encoded(scorer.stored.schema)
+    whole = from_scratch(scorer, EDGES.user, EDGES.item, EDGES.day, features)
+    nodes = whole.stored.nodes.indices(log.nodes.ids[-len(items) :], 1)
+    whole.stored.history.node_features.trained[nodes[nodes >= 0]] = items[nodes >= 0]
+    assert items.any()
+    assert_same_scores(scorer, whole, NEW.user, NEW.item[::-1], NEW.day)
+
+
+def test_from_python(trained):
+    scorer = Scorer.load(trained, "cpu")
+    scorer.observe(NEW.user[1:], NEW.item[1:], NEW.day[1:], edge_features=NEW[1:], node_features=ITEMS)
+    first = NEW.iloc[0]
+    scorer.observe(
+        first.user, first["item"], first.day, edge_features={"kind": int(first.kind), "amount": first.amount}
+    )
+    expect_whole(scorer)
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_from_files(folder, tmp_path, header):
+    (NEW.iloc[:, ::-1] if header else NEW).to_csv(tmp_path / "new.csv", index=False, header=header)
+    ITEMS.iloc[:, [0, 2, 1]].assign(note="x").to_csv(tmp_path / "items.csv", index=False)
+    arguments = [
+        "observe",
+        tmp_path / "new.csv",
+        "--model",
+        folder,
+        "--node-features",
+        tmp_path / "items.csv",
+    ]
+    result = CliRunner().invoke(main, list(map(str, arguments)))
+    assert "Edges added: 100." in result.output
+    expect_whole(Scorer.load(folder, "cpu"))
+
+
+def test_features_must_be_given_or_declined(folder, tmp_path):
+    NEW.drop(columns="kind").to_csv(tmp_path / "new.csv", index=False)
+    arguments = ["observe", str(tmp_path / "new.csv"), "--model", str(folder)]
+    assert_one_line_error(CliRunner().invoke(main, arguments), 'lacks the model\'s edge feature "kind"')
+    assert "Edges added: 100." in CliRunner().invoke(main, [*arguments, "--edge-features", "none"]).output
+
+    scorer = Scorer.load(folder, "cpu")
+    faults = {
+        '"amount", "kind"': None,
+        '"ten" in column "amount" is not a number': {"amount": "ten", "kind": "1"},
+        "2 rows for 1 edges": {"amount": [1, 2], "kind": ["1", "2"]},
+        "held labels in training": np.ones((1, 2)),
+    }
+    for message, features in faults.items():
+        with pytest.raises(InputError, match=message):
+            scorer.observe(1, 2, 50, edge_features=features)
+    assert scorer.observe(1, 2, 50, edge_features="none").added == 1
+
+
+def test_batches_that_differ_only_in_a_feature_are_both_added(trained):
+    scorer = Scorer.load(trained, "cpu")
+    added = [
+        scorer.observe(1, 2, 50, edge_features={"amount": amount, "kind": kind}, key="").added
+        for amount, kind in [(5, "1"), (6, "1"), (5, "2"), (5.0, "1")]
+    ]
+    assert added == [1, 1, 1, 0]
+
+
+def test_retraining_carries_features_over_to_its_own_encoders(folder):
+    Scorer.load(folder).observe(
+        NEW.user, NEW.item, NEW.day, edge_features=NEW, node_features=ITEMS, save=True
+    )
+    old = Stored.load(Folder.open(folder)).schema
+    dtformer.train(OLD[200:], folder, overwrite=True, observed="keep", **TRAINING)
+    stored = Stored.load(Folder.open(folder))
+    assert stored.schema.edge_encoders != old.edge_encoders
+    features, items, log = encoded(stored.schema)
+    kept = stored.history.segments[1].edge_features
+    np.testing.assert_allclose(np.sort(kept, axis=0), np.sort(features[500:], axis=0), atol=1e-5)
+    nodes = stored.nodes.indices(log.nodes.ids[-len(items) :], 1)
+    np.testing.assert_allclose(stored.history.node_features(nodes), items, atol=1e-5)
+
+
+def test_forgetting_an_id_that_both_sides_have_needs_a_side(folder):
+    scorer = Scorer.load(folder, "cpu")
+    with pytest.raises(InputError, match="both a source and an item"):
+        scorer.forget(3)
+    assert scorer.forget(3, side="dst") == (OLD.item == 3).sum()
+    assert scorer.cold(3, 3).tolist() == [[False, True]]
+    assert scorer.score(1, 3) == scorer.score(1, "never seen")
+
+
+def test_only_items_are_recommended(trained):
+    scorer = Scorer.load(trained, "cpu")
+    scorer.observe("ann", "kettle", 50, edge_features="none")
+    assert set(scorer.recommend(3, k=99)[0][0]) == {*map(str, range(20)), "kettle"}

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import dtformer
+from dtrt import InputError, Scorer
+from dtrt.cli import main
+from tests.support.commands import assert_one_line_error
+from tests.support.live import DAY, assert_same_scores, from_scratch, joined, later_edges
+from tests.support.models import fingerprint
+
+
+@pytest.fixture
+def grown(own_model, log):
+    """A scorer with saved and unsaved observations, and all its edges."""
+    scorer, saved, unsaved = (
+        Scorer.load(own_model, "cpu"),
+        later_edges(log, 700),
+        later_edges(log, 90, seed=1),
+    )
+    scorer.observe(*saved, save=True)
+    scorer.observe(*unsaved)
+    return scorer, joined(log, saved, unsaved)
+
+
+def test_a_forgotten_node_scores_as_a_stranger_and_the_rest_as_if_it_had_never_been(grown, own_model):
+    scorer, (src, dst, times) = grown
+    gone = [int(np.bincount(src).argmax()), 250]
+    kept = ~np.isin(src, gone) & ~np.isin(dst, gone)
+    expected = from_scratch(scorer, src[kept], dst[kept], times[kept])
+    assert scorer.forget([*gone, "never seen"]) == (~kept).sum()
+    for each in (scorer, Scorer.load(own_model, "cpu")):
+        assert_same_scores(each, expected, src[::7], dst[::7], times[::7])
+        assert each.score(gone[0], 5) == each.score("stranger", 5)
+    assert dtformer.evaluate(own_model, negatives=5, edges=20).edges == 20
+
+
+@pytest.mark.parametrize("days", [40, 123])
+def test_edges_before_a_date_go_even_if_they_are_all_that_training_had(grown, own_model, log, days):
+    scorer, (src, dst, times) = grown
+    kept = times >= (start := int(log[1][0]) + days * DAY)
+    assert scorer.forget(before=start) == (~kept).sum()
+    loaded = Scorer.load(own_model, "cpu")
+    assert_same_scores(
+        loaded, from_scratch(scorer, src[kept], dst[kept], times[kept]), src[::7], dst[::7], times[::7]
+    )
+    assert loaded.cold(src, dst, start).all()
+    assert loaded.observe(1, 2, start, save=True).added == 1
+    assert loaded.recommend(1)[0].shape == (1, 10)
+
+
+def test_no_file_keeps_the_id_and_giving_its_file_again_does_not_bring_it_back(own_model, tmp_path):
+    (file := tmp_path / "new.csv").write_text(
+        "src,dst,time\nmallory-77,only-her-friend,2026-05-01\n1,2,2026-05-01\n"
+    )
+    other = Scorer.load(own_model, "cpu")
+
+    def run(*arguments):
+        return CliRunner().invoke(main, [*arguments, "--model", str(own_model)]).stdout
+
+    def traces():
+        return [
+            name
+            for file in own_model.iterdir()
+            for name in (b"mallory", b"friend")
+            if name in file.read_bytes()
+        ]
+
+    run("observe", str(file))
+    assert other.refresh()
+    assert len(traces()) == 2
+    assert run("forget", "mallory-77") == "Edges removed: 1. Edges in the history: 3,001.\n"
+    run("observe", str(file))
+    other.observe(3, 4, "2026-05-02", save=True)
+    assert not traces()
+    assert other.cold("mallory-77", 1)[0, 0]
+
+
+def test_a_forgotten_nodes_vectors_are_gone(own_model):
+    scorer = Scorer.load(own_model, "cpu")
+    vectors, node = scorer.stored.features.vectors, scorer.stored.nodes.indices(["5"], 0)[0]
+    place = -1, vectors.rows[-1, node]
+    assert vectors.table[place].any()
+    scorer.forget(5)
+    assert not scorer.stored.features.vectors.table[place].any()
+
+
+def test_nothing_changes_when_there_is_nothing_or_everything_to_forget(own_model):
+    before, scorer = fingerprint(own_model), Scorer.load(own_model, "cpu")
+    assert scorer.forget("stranger", before="2001-01-01") == 0
+    with pytest.raises(InputError, match="would leave no edge"):
+        scorer.forget(before="2030-01-01")
+    assert_one_line_error(CliRunner().invoke(main, ["forget", "--model", str(own_model)]), "Name some nodes")
+    assert fingerprint(own_model) == before

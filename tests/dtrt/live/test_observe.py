@@ -1,0 +1,168 @@
+import json
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from dtrt import InputError, Scorer
+from dtrt.cli import main
+from dtrt.folder import Folder
+from dtrt.history import Segment
+from dtrt.info import describe
+from tests.support.commands import assert_one_line_error
+from tests.support.live import DAY, assert_same_scores, from_scratch, joined, later_edges
+from tests.support.models import fingerprint
+
+
+@pytest.fixture
+def observe(own_model, tmp_path):
+    def observe(text, *options):
+        (file := tmp_path / "new.csv").write_bytes(text.encode())
+        return CliRunner().invoke(main, ["observe", str(file), "--model", str(own_model), "--json", *options])
+
+    return observe
+
+
+def counts(result):
+    assert result.exit_code == 0, result.output
+    reply = json.loads(result.stdout)
+    return reply["added"], reply["skipped"]
+
+
+def test_late_and_unordered_edges_and_new_nodes_give_the_scores_of_a_history_built_at_once(own_model, log):
+    scorer, more = Scorer.load(own_model, "cpu"), later_edges(log, 1500)
+    before, untouched = scorer.score(*more), fingerprint(own_model)
+    for rows in np.split(np.arange(1500), [900, 901, 902, 1400, 1490]):
+        assert scorer.observe(*(column[rows] for column in more)).added == len(rows)
+    assert np.abs(scorer.score(*more) - before).max() > 0.1
+    assert fingerprint(own_model) == untouched
+
+    whole = from_scratch(scorer, *joined(log, more))
+    assert_same_scores(scorer, whole, *more)
+    scorer.save()
+    assert_same_scores(Scorer.load(own_model, "cpu"), whole, *more)
+    facts = describe(Folder.open(own_model))
+    assert (facts["edges"], facts["observed_edges"], facts["format_version"]) == (4500, 1500, 2)
+    assert facts["nodes"] == len(whole.stored.nodes)
+
+
+def test_the_work_of_observing_does_not_follow_the_history(own_model, log, monkeypatch):
+    scorer, index, indexed = Scorer.load(own_model, "cpu"), Segment.index, []
+    scorer.observe(*later_edges(log, 40_000), save=True)
+    written = fingerprint(own_model)
+    monkeypatch.setattr(
+        Segment, "index", lambda ends, *a, **k: indexed.append(len(ends)) or index(ends, *a, **k)
+    )
+    for edge in zip(*later_edges(log, 300, seed=1), strict=True):
+        scorer.observe(*edge)
+    scorer.save()
+    assert max(indexed) == 300
+    changed = fingerprint(own_model).items() - written.items()
+    assert sorted(name.split(".")[0] for name, _ in changed) == ["manifest", "observed_01"]
+
+
+@pytest.mark.parametrize(
+    ("edges", "message"),
+    [
+        (([1, None], [2, 3], 0), r"src\[1\] is missing"),
+        (([1, 2], [2, 3, 4], 0), "src has 2 ids and dst has 3"),
+        (([1, 2], [2, 3], [0, 1, 2]), "2 pairs but 3 times"),
+        (([1, 2], [2, 3], ["2026-05-01", "soon"]), r"time\[1\]"),
+        ((1, 2, None), "needs its time"),
+        (
+            ([1, "new"], [2, 3], ["2026-05-01", "2062-05-01"]),
+            "'new' to '3' has the time 2062-05-01, far ahead",
+        ),
+        ((1, 2, "2027-04-30"), "far ahead"),
+        ((1, 2, "9026-05-01"), "far ahead"),
+    ],
+)
+def test_a_bad_batch_adds_nothing(model, edges, message, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 1_777_600_000)
+    scorer = Scorer.load(model, "cpu")
+    before = scorer.stored
+    with pytest.raises(InputError, match=message):
+        scorer.observe(*edges)
+    assert scorer.stored is before
+
+
+def test_a_long_silence_is_accepted_up_to_the_present_or_when_asked(model, log, monkeypatch):
+    scorer, last = Scorer.load(model, "cpu"), int(log[1][-1])
+    monkeypatch.setattr(time, "time", lambda: last + 900 * DAY)
+    assert scorer.observe(1, 2, last + 900 * DAY).added == 1
+    assert scorer.observe([1] * 3, 2, last + DAY * np.array([1500, 1100, 1300])).added == 3
+    assert scorer.observe(1, 2, last + 9000 * DAY, allow_gap=True).added == 1
+
+
+def test_calls_count_each_time_unless_they_have_a_key_or_edge_ids(model):
+    scorer, edges = Scorer.load(model, "cpu"), ([1, 1], [2, 2], "2026-05-01")
+    assert [scorer.observe(*edges).added for _ in range(2)] == [2, 2]
+    assert [scorer.observe(*edges, key=key).added for key in "aab"] == [2, 0, 2]
+    assert scorer.observe(1, 3, "2026-05-01", key="a").added == 1
+    assert [scorer.observe(*edges, edge_id=ids).added for ids in ([7, 7], ["7", 8], [8, 7])] == [1, 1, 0]
+    assert scorer.observe(5, 6, "2026-05-01", edge_id=7).added == 1
+
+
+def test_the_same_file_is_recognised_however_it_is_saved(observe, log_file):
+    text = "src,dst,time\n1,2,2026-05-01\nnew,2,2026-05-02\n1,2,2026-05-01\n"
+    assert counts(observe(text)) == (3, 0)
+    assert counts(observe(text)) == (0, 3)
+    assert counts(
+        observe("\ufefftime;src;dst\r\n1777680000;new;2\r\n1777593600;1;2\r\n1777593600;1;2\r\n")
+    ) == (0, 3)
+    assert counts(observe(log_file.read_text())) == (0, 3000)
+    assert counts(observe(text, "--again")) == (3, 0)
+
+
+def test_overlapping_exports_are_counted_once_by_edge_id_also_where_they_overlap_training(observe, log):
+    ends, times = log
+    rows = [f"{src},{dst},{time}" for (src, dst), time in zip(ends[-5:], times[-5:], strict=True)]
+    rows += ["1,2,1777680000"] * 7
+
+    def export(start, stop, name):
+        return f"src,dst,time,{name}\n" + "".join(f"{rows[at]},t{at}\n" for at in range(start, stop))
+
+    assert counts(observe(export(0, 8, "txn"), "--edge-id", "txn")) == (3, 5)
+    assert counts(observe(export(3, 12, "edge_id"))) == (4, 5)
+    assert counts(observe(export(0, 12, "edge_id"))) == (0, 12)
+
+
+def test_overlaps_with_no_ids_are_pointed_out_or_skipped(observe):
+    assert counts(observe("1,2,1777680000\n3,4,1777680000\n")) == (2, 0)
+    assert counts(observe("1,2,1777680000\n1,2,1777680000\n5,6,1777680000\n", "--skip-known")) == (2, 1)
+    assert counts(result := observe("3,4,1777680000\n7,8,1777680000\n")) == (2, 0)
+    assert "--edge-id" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("src,dst\n1,2\n", "an edge needs a time"),
+        ("src,dst,time\n1,2,2026-05-01\n1,,2026-05-01\n", "line 3: the id"),
+        ("src,dst,time\n1,2,2026-05-01\n1,2,2206-05-01\n", "far ahead"),
+        ("src,dst,time,edge_id\n1,2,2026-05-01,\n", 'line 2: the id in column "edge_id" is missing'),
+    ],
+)
+def test_a_bad_file_changes_nothing(observe, own_model, text, message):
+    before = fingerprint(own_model)
+    assert_one_line_error(observe(text), message, alone=True)
+    assert fingerprint(own_model) == before
+
+
+def test_an_empty_batch_and_skipped_rows(observe, own_model):
+    before = fingerprint(own_model)
+    assert counts(observe("src,dst,time\n")) == (0, 0)
+    assert Scorer.load(own_model).observe([], [], [], save=True).added == 0
+    assert fingerprint(own_model) == before
+    assert counts(observe("src,dst,time\n1,2,2026-05-01\n1,2,soon\n", "--skip-bad-rows")) == (1, 0)
+
+
+def test_columns_of_a_data_frame(model):
+    frame = pd.DataFrame(
+        {"a": [1.0, 900.0], "b": ["2", " x "], "t": pd.to_datetime(["2026-05-01", "2026-05-02"])}
+    )
+    scorer = Scorer.load(model, "cpu")
+    assert scorer.observe(frame.a, frame.b, frame.t).new_nodes == 2
+    assert not scorer.cold(900, "x").any()

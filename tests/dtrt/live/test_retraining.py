@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+
+import dtexport
+import dtformer
+from dtformer import training
+from dtformer.synthetic import write_log
+from dtrt import FolderError, Scorer
+from dtrt.folder import Folder
+from dtrt.info import describe
+from dtrt.live.given import from_columns
+from dtrt.live.store import Store
+from tests.support.models import QUICK, fingerprint
+
+NEW = [1, 1, 900], [2, 2, 3], [1777600000] * 3
+BRIEF = QUICK | {"epoch_edges": 64, "overwrite": True}
+
+
+@pytest.fixture
+def observed(own_model):
+    Scorer.load(own_model, "cpu").observe(*NEW, key="first", save=True)
+    return own_model
+
+
+def sizes(model):
+    facts = describe(Folder.open(model))
+    return facts["edges"], facts["observed_edges"]
+
+
+def observe(model, *edges, key=None):
+    store = Store(model, lambda _: None)
+    return store.observe(from_columns(store.state.stored, *edges, None, None, None, key), save=True)
+
+
+def log_with(count, log, path):
+    write_log(path, np.r_[log[0], np.transpose(NEW[:2])[:count]], np.r_[log[1], NEW[2][:count]])
+    return path
+
+
+def test_a_log_that_lacks_observed_edges_is_refused_before_any_training(observed, log, tmp_path):
+    before = fingerprint(observed)
+    with pytest.raises(FolderError, match=r"lacks: 2\..*--observed keep.*--observed drop"):
+        dtformer.train(log_with(1, log, tmp_path / "log.csv"), observed, **BRIEF)
+    assert fingerprint(observed) == before
+
+
+@pytest.mark.parametrize(
+    ("held", "choice", "expected", "again"),
+    [(3, None, (3003, 0), 0), (1, "keep", (3003, 2), 0), (1, "drop", (3001, 0), 3)],
+)
+def test_observed_edges_are_in_the_log_kept_or_dropped(
+    observed, log, tmp_path, held, choice, expected, again
+):
+    dtformer.train(log_with(held, log, tmp_path / "log.csv"), observed, observed=choice, **BRIEF)
+    assert sizes(observed) == expected
+    assert observe(observed, *NEW, key="first").added == again
+
+
+def test_edges_observed_during_training_are_carried_over(own_model, log_file, monkeypatch):
+    fit = training.fit
+    monkeypatch.setattr(training, "fit", lambda *arguments: observe(own_model, *NEW) and fit(*arguments))
+    dtformer.train(log_file, own_model, **BRIEF)
+    assert sizes(own_model) == (3003, 3)
+
+
+@pytest.mark.parametrize("fault", ["damaged", "bipartite"])
+def test_edges_that_cannot_be_carried_over_are_not_dropped_unasked(observed, log_file, fault):
+    if fault == "damaged":
+        next(observed.glob("history_times*")).write_bytes(b"")
+    with pytest.raises(FolderError, match=f"cannot be carried over.*{fault}"):
+        dtformer.train(log_file, observed, observed="keep", bipartite=fault == "bipartite", **BRIEF)
+
+
+def test_a_running_scorer_serves_the_old_model_until_the_new_one_is_exported(own_model, log_file):
+    scorer = Scorer.load(own_model, "cpu")
+    scorer.observe(*NEW)
+    old = scorer.score(*NEW[:2])
+    dtformer.train(log_file, own_model, seed=1, **BRIEF)
+    for call in (scorer.refresh, scorer.save):
+        with pytest.raises(FolderError, match="dtformer export"):
+            call()
+    np.testing.assert_array_equal(scorer.score(*NEW[:2]), old)
+    dtexport.export(own_model)
+    scorer.save()
+    assert sizes(own_model) == (3003, 3)
+    np.testing.assert_array_equal(scorer.score(*NEW[:2]), Scorer.load(own_model, "cpu").score(*NEW[:2]))
+    assert np.abs(scorer.score(*NEW[:2]) - old).max() > 1e-3

@@ -1,0 +1,125 @@
+"""Two real Ray workers on loopback."""
+
+import os
+import threading
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from click.testing import CliRunner
+
+from dtrt import InputError, Scorer, bulk
+from dtrt.cli import main
+from tests.support.commands import assert_one_line_error, without
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with bulk._cluster(None) as ray:
+        if ray.cluster_resources()["CPU"] < 2:
+            pytest.skip("two workers need two cores")
+        yield ray
+
+
+@pytest.fixture
+def pairs(tmp_path, log):
+    """Six files, of both kinds."""
+    (folder := tmp_path / "pairs" / "day=1").mkdir(parents=True)
+    (folder / "_SUCCESS").touch()
+    for part in range(6):
+        src, dst = np.random.default_rng(part).integers(220, size=(2, 30_000)).astype(str)
+        frame = pd.DataFrame(
+            {"src": np.char.zfill(src, part % 3), "dst": dst, "time": np.resize(log[1], len(src))}
+        )
+        frame.to_csv(folder / f"{part}.csv", index=False) if part % 2 else frame.to_parquet(
+            folder / f"{part}.parquet"
+        )
+    return folder.parent
+
+
+def read(file):
+    return (
+        pd.read_parquet(file)
+        if file.suffix == ".parquet"
+        else pd.read_csv(file, dtype={"src": str, "dst": str})
+    )
+
+
+def test_scores_equal_one_process_s_even_when_a_worker_is_killed(cluster, model, pairs, tmp_path):
+    out, killed, workers = tmp_path / "out", [], set()
+
+    def kill_one_at_work():
+        deadline = time.monotonic() + 120
+        while not (out / "_SUCCESS").exists() and time.monotonic() < deadline:
+            for child in psutil.Process().children(recursive=True):
+                try:
+                    if any(file.path.endswith(".partial") for file in child.open_files()):
+                        workers.add(child.pid)
+                        if not killed:
+                            child.kill()
+                            killed.append(child.pid)
+                except psutil.Error:
+                    continue
+            time.sleep(0.02)
+
+    killer = threading.Thread(target=kill_one_at_work, daemon=True)
+    killer.start()
+    written = bulk.score_folder(pairs, out, model, workers=2, backend="cpu")
+    killer.join()
+    assert len(killed) == 1
+    assert len(workers) >= 2
+    assert sorted(file for file in out.rglob("*") if file.is_file()) == [out / "_SUCCESS", *written]
+    scorer = Scorer.load(model, "cpu")
+    assert len(written) == 6
+    for file in written:
+        given, scored = read(pairs / file.relative_to(out)), read(file)
+        pd.testing.assert_frame_equal(scored[list(given)], given)
+        np.testing.assert_allclose(scored.score, scorer.score(given.src, given.dst, given.time), atol=1e-6)
+
+
+def test_the_command_recommends_and_names_a_bad_file(cluster, model, tmp_path):
+    (folder := tmp_path / "sources").mkdir()
+    (folder / "a.csv").write_text("src\n5\n17\n")
+    (folder / "b.csv").write_text("src,note\n5,x\n,y\n")
+    arguments = [
+        "bulk",
+        "recommend",
+        folder,
+        "--out",
+        tmp_path / "out",
+        "--model",
+        model,
+        "-k",
+        3,
+        "--exclude-seen",
+    ]
+    result = CliRunner().invoke(main, [*map(str, arguments), "--out-format", "parquet"])
+    assert "1 of 2 files failed" in result.stderr
+    assert_one_line_error(result, "b.csv, line 3")
+    assert [file.name for file in (tmp_path / "out").iterdir()] == ["a.csv.parquet"]
+    expected = Scorer.load(model, "cpu").recommend([5, 17], 3, exclude_seen=True)[0]
+    assert read(tmp_path / "out" / "a.csv.parquet").dst.tolist() == expected.ravel().tolist()
+
+
+def test_the_cluster_reports_nothing_and_listens_only_on_loopback(cluster):
+    children = psutil.Process().children(recursive=True)
+    hosts = {one.laddr.ip for child in children for one in child.net_connections() if one.status == "LISTEN"}
+    assert hosts
+    assert hosts <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert cluster.get(cluster.remote(lambda: os.environ["RAY_USAGE_STATS_ENABLED"]).remote()) == "0"
+
+
+def test_nothing_is_replaced_unasked(model, pairs, tmp_path):
+    with pytest.raises(InputError, match="overlap"):
+        bulk.score_folder(pairs, pairs / "scores", model)
+    (mine := tmp_path / "out" / "day=1" / "1.csv").parent.mkdir(parents=True)
+    mine.write_text("mine")
+    with pytest.raises(InputError, match="--overwrite"):
+        bulk.score_folder(pairs, tmp_path / "out", model)
+
+
+def test_a_missing_extra_is_named(model, pairs, tmp_path):
+    done = without(["ray"], "dtrt", "bulk", "score", pairs, "--out", tmp_path / "out", "--model", model)
+    assert "Add the 'ray' extra" in done.stderr
