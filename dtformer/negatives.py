@@ -22,7 +22,7 @@ class Contest:
     log_boost: Floats | float = 0.0
     """For each candidate, the log of how much likelier it was to be drawn than under a uniform draw."""
 
-    def only(self, rows: slice) -> "Contest":
+    def only(self, rows: slice | Ints) -> "Contest":
         boost = self.log_boost if isinstance(self.log_boost, float) else self.log_boost[rows]
         return Contest(self.src[rows], self.candidates[rows], self.now[rows], boost)
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -55,6 +55,11 @@ class Team:
         return nn.parallel.DistributedDataParallel(
             network, find_unused_parameters=True, broadcast_buffers=False
         )
+
+    def holding_back(self, network: nn.Module, more_to_come: bool) -> AbstractContextManager[None]:
+        """While there is more to come, gradients add up here and are not yet shared."""
+        shared = isinstance(network, nn.parallel.DistributedDataParallel)
+        return network.no_sync() if shared and more_to_come else nullcontext()  # type: ignore[operator]
 
 
 @contextmanager

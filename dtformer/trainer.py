@@ -10,11 +10,14 @@ from torch.nn import functional as F
 
 from dtformer.dataset import Dataset
 from dtformer.eager import to_torch
-from dtformer.negatives import Negatives
+from dtformer.negatives import Contest, Negatives
 from dtformer.network import DTFormer
 from dtformer.settings import Settings, TrainingSettings
 from dtformer.team import Team
 from dtrt.arrays import Ints
+from dtrt.history import Views
+
+_CPU_PART_BYTES, _GPU_PART_BYTES = 32 * 2**20, 2**30
 
 
 class Trainer:
@@ -52,20 +55,36 @@ class Trainer:
             torch.manual_seed(
                 np.random.SeedSequence([settings.seed, number, self._team.rank]).generate_state(1)[0]
             )
-        # Steps that leave the encoders out are several times cheaper, and stop the head from leaning on them.
-        inputs = self._data.features.build(*contest.pairs(), windows=number % (1 + settings.head_steps) == 0)
-        with torch.autocast(device.type, torch.bfloat16, enabled=settings.mixed_precision):
-            logits = self._parallel(to_torch(inputs, device))["logits"].float()
-        boost = torch.as_tensor(contest.log_boost, device=device)
-        loss = contest_loss(logits.view_as(boost) - boost, settings) * weight
         self._optimiser.zero_grad()
-        (loss * self._team.size).backward()  # type: ignore[no-untyped-call]
+        parts, total = self._parts(contest), 0.0
+        for part in parts:
+            # Steps that leave the encoders out are several times cheaper, and stop the head from leaning on them.
+            inputs = self._data.features.build(*part.pairs(), windows=number % (1 + settings.head_steps) == 0)
+            with self._team.holding_back(self._parallel, part is not parts[-1]):
+                with torch.autocast(device.type, torch.bfloat16, enabled=settings.mixed_precision):
+                    logits = self._parallel(to_torch(inputs, device))["logits"].float()
+                boost = torch.as_tensor(part.log_boost, device=device)
+                loss = contest_loss(logits.view_as(boost) - boost, settings) * (
+                    weight * len(part.src) / len(contest.src)
+                )
+                (loss * self._team.size).backward()  # type: ignore[no-untyped-call]
+            total += loss.item()
         self._optimiser.step()
         # The average starts short, or a brief run would mostly keep its random start.
         kept = min(settings.averaging, (number + 1) / (number + 10))
         with torch.no_grad():
             torch._foreach_lerp_(self._averages, self._weights, 1 - kept)  # type: ignore[arg-type]
-        return loss.item()
+        return total
+
+    def _parts(self, contest: Contest) -> list[Contest]:
+        """A large batch in pieces whose gradients add up. Each stays in cache, and has windows of like length."""
+        budget = _CPU_PART_BYTES if self._team.device.type == "cpu" else _GPU_PART_BYTES
+        count = min(-(-contest.candidates.size * self._network.pair_bytes // budget), len(contest.src))
+        if count == 1:
+            return [contest]
+        views = Views.of(self._data.features.history, *contest.pairs())
+        order = views.count[views.pairs].reshape(len(contest.src), -1).max(axis=1).argsort(kind="stable")
+        return [contest.only(rows) for rows in np.array_split(order, count)]
 
     def tensors(self) -> dict[str, Tensor]:
         groups = self._weights_by_name() | {

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dtformer.network.ops import gather, patches
+from dtformer.network.ops import Dropout, Linear, gather, patches
 from dtformer.settings import Settings
 
 _MASKED = -1e4  # Within float16's range, and still exactly 0 after a softmax.
@@ -36,10 +36,10 @@ class Block(nn.Module):
         self.heads = heads
         self.attention_norm, self.feed_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         # A softmax cancels a bias on the keys, and the output's bias covers one on the values.
-        self.query, self.out = nn.Linear(width, width), nn.Linear(width, width)
-        self.key, self.value = nn.Linear(width, width, bias=False), nn.Linear(width, width, bias=False)
-        self.up, self.down = nn.Linear(width, hidden), nn.Linear(hidden, width)
-        self.dropout = nn.Dropout(dropout)
+        self.query, self.out = Linear(width, width), Linear(width, width)
+        self.key, self.value = Linear(width, width, bias=False), Linear(width, width, bias=False)
+        self.up, self.down = Linear(width, hidden), Linear(hidden, width)
+        self.dropout = Dropout(dropout)
 
     def forward(self, tokens: Tensor, mask: Tensor, pool: Tensor | None) -> Tensor:
         """With (pairs, 2, tokens) weights in `pool`, gives each end's mean token instead of every token."""

@@ -21,10 +21,10 @@ class Position(nn.Module):
         self.log_frequency = nn.Parameter(torch.linspace(-1, -6, width // 2))
         self.register_buffer("steps", torch.arange(float(count)).unsqueeze(1), persistent=False)
 
-    def forward(self, positions: Tensor) -> Tensor:
+    def forward(self, positions: Tensor, present: Tensor) -> Tensor:
         angles = self.steps * self.log_frequency.exp()
         table = torch.stack([angles.cos(), angles.sin()], dim=2).flatten(1)
-        return gather(table * table.shape[1] ** -0.5, positions)
+        return gather(F.pad(table * table.shape[1] ** -0.5, (0, 0, 1, 0)), positions + present.int())
 
 
 class Front(nn.Module):
@@ -56,11 +56,11 @@ class Front(nn.Module):
         present = inputs["present"].unsqueeze(2)
         parts = [inputs[name] for name in ("node", "edge") if name in inputs]
         if self.position:
-            parts.append(self.position(inputs["positions"]))
+            parts.append(self.position(inputs["positions"], inputs["present"]))
         if self.occurrence:
-            parts.append(F.relu(self.occurrence(inputs["occurrence"])))
-        # Padding must be zero, like the slots that patching appends. The first column says which slots are real.
-        outputs = {"slots": torch.cat([present, *parts], dim=2) * present}
+            parts.append(F.relu(self.occurrence(inputs["occurrence"])) * present)
+        # Each part is zero in padding, like the slots that patching appends. The first says which slots are real.
+        outputs = {"slots": torch.cat([present, *parts], dim=2)}
         if self.intersect:
             outputs["intersect"] = self.intersect(inputs)
         return outputs

@@ -46,7 +46,7 @@ def run_pairs(
         return runner.run(features.build(ends[rows], now[rows]), output)
 
     def run_chunk(first: int) -> Floats:
-        plan = features.plan(ends[first : first + size], now[first : first + size])
+        plan = features.plan(ends[first : first + size], now[first : first + size], runner.batch_pairs)
         batches = np.array_split(plan.order + first, -(-len(plan.order) // runner.batch_pairs))
         return np.concatenate([run(batch) for batch in batches]).take(plan.places, axis=0)
 

@@ -44,7 +44,9 @@ class Model:
         features = self.stored.features
         if not len(ends):  # Any pair will do to learn the shape of no results.
             return self.run(np.zeros((1, 2), np.int64), features.moments(None, 1), output)[:0]
-        results = run_pairs(self.backend.runner, features, ends, now, output=output, threads=self.threads)
+        results = run_pairs(
+            self.backend.runner_for(len(ends)), features, ends, now, output=output, threads=self.threads
+        )
         if not np.isfinite(results).all():
             raise BackendError(
                 f"Backend {self.backend.name} gave a value that is not finite. Use full precision on the CPU."

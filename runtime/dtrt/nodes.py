@@ -86,12 +86,22 @@ def distinct(column: Any) -> tuple[list[Any], Ints]:
     return (values.tolist() if values.dtype.kind in "iu" else list(values)), codes
 
 
+def _id_column(given: Any, name: str) -> Any:
+    values = as_column(given, name)
+    if (
+        isinstance(values, list)
+        and len(values) > _SHORT
+        and type(values[0]) is int
+        and set(map(type, values)) == {int}
+    ):
+        numbers = np.array(values)
+        return numbers if numbers.dtype.kind in "iu" else values
+    return values
+
+
 def read_ids(given: Any, name: str) -> tuple[list[str], Ints | None]:
     """The texts of a column of ids and, if repeats were dropped, each row's index among them."""
-    values, codes = as_column(given, name), None
-    if isinstance(values, list) and len(values) > _SHORT and set(map(type, values)) == {int}:
-        numbers = np.array(values)
-        values = numbers if numbers.dtype.kind in "iu" else values
+    values, codes = _id_column(given, name), None
     if isinstance(values, np.ndarray) and len(values) <= _SHORT:
         values = list(values)
     elif not isinstance(values, list):
@@ -129,6 +139,8 @@ class Nodes:
     def __init__(self, ids: list[str], is_item: Flags | None = None) -> None:
         self.ids, self.bipartite, self._count = ids, is_item is not None, len(ids)
         self._sides = bytearray(len(ids) if is_item is None else is_item.tobytes())
+        # For small integer ids, each index plus one, noted when the id is first looked up.
+        self._by_number = [np.zeros(8 * len(ids) + 2**16, np.int32) for _ in range(1 + self.bipartite)] * 2
         if is_item is None:
             self._index = (dict(zip(ids, range(len(ids)), strict=True)),) * 2
         else:
@@ -188,7 +200,20 @@ class Nodes:
 
     def find(self, given: Any, side: int, unknown: Unknown, name: str | None = None) -> Ints:
         """`number` for a user's column of ids."""
-        texts, codes = read_ids(given, name or ("src", "dst")[side])
+        name, table = name or ("src", "dst")[side], self._by_number[side]
+        column = _id_column(given, name)
+        numeric = isinstance(column, np.ndarray) and column.dtype.kind in "iu" and len(column) > _SHORT
+        if not (numeric and column.min() >= 0 and column.max() < len(table)):
+            return self._find(column, side, unknown, name)
+        found: Ints = table.take(column.astype(np.int64, copy=False)).astype(np.int64) - 1
+        if len(missed := ((found < 0) | (found >= len(self))).nonzero()[0]):
+            found[missed] = self._find(column[missed], side, unknown, name)
+            known = missed[found[missed] < len(self)]
+            table[column[known]] = found[known] + 1
+        return found
+
+    def _find(self, column: Any, side: int, unknown: Unknown, name: str) -> Ints:
+        texts, codes = read_ids(column, name)
         found = self.number(texts, side, unknown)
         return found if codes is None else found.take(codes)
 

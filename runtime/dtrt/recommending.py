@@ -12,7 +12,7 @@ from dtrt import shortlist
 from dtrt.arrays import Flags, Floats, Ints
 from dtrt.errors import InputError
 from dtrt.history import Views, pack, unpack
-from dtrt.history.segment import changes
+from dtrt.history.keys import changes
 from dtrt.history.whole import ranges
 from dtrt.live.given import check_count
 from dtrt.model import Model
@@ -98,7 +98,7 @@ class Recommender:
             every = self._is_item.nonzero()[0] if self._nodes.bipartite else np.arange(len(self._nodes))
         edges = self._history.totals(every, np.zeros(len(every), np.int64), np.array([[moment]]))[0]
         if self._given is None:  # A node that first appears later is no candidate yet.
-            known = (edges > 0) | self._history.node_features(every).any(axis=1)
+            known = (edges > 0) | self._model.stored.described(every)
             every, edges = every[known], edges[known]
         if self._exact:
             return every

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dtrt.arrays import Tensors
+from dtrt.arrays import Flags, Ints, Tensors
 from dtrt.calibration import Calibration
 from dtrt.features import FeatureBuilder
 from dtrt.features.affinity import NodeVectors
@@ -85,6 +85,12 @@ class Stored:
         described = NodeFeatures(history.node_features.trained, updates)
         history = History(history.segments, described, len(nodes), history.revoked)
         return replace(self, nodes=nodes, features=self.features.on(history), layers=tuple(layers))
+
+    def described(self, nodes: Ints) -> Flags:
+        """Which nodes have features of their own."""
+        features = self.history.node_features(nodes)
+        own: Flags = features.any(axis=1) & (features != self.schema.blank_node()).any(axis=1)
+        return own
 
     def facts(self) -> dict[str, int]:
         history = self.history

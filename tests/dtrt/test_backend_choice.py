@@ -22,9 +22,25 @@ def no_other_gpu(monkeypatch):
 @pytest.mark.parametrize(("gpu_rate", "chosen"), [(100, "tensorrt"), (1.5, "cpu")])
 def test_auto_takes_the_faster(own_model, monkeypatch, gpu_rate, chosen):
     monkeypatch.setattr(
-        backends, "_rate", lambda runner, _: gpu_rate if isinstance(runner, EngineChain) else 1
+        backends, "_rate", lambda runner, *_: gpu_rate if isinstance(runner, EngineChain) else 1
     )
     assert Scorer.load(own_model, threads=2).backend == chosen
+
+
+@pytest.mark.usefixtures("no_other_gpu")
+def test_auto_leaves_to_the_cpu_the_calls_that_it_would_finish_before_the_gpu_replied(
+    own_model, gpu, monkeypatch
+):
+    def rate(runner, _, pairs):
+        return pairs / (0.01 + pairs / 1e9) if isinstance(runner, EngineChain) else 1e5
+
+    monkeypatch.setattr(backends, "_rate", rate)
+    scorer, used = Scorer.load(own_model, threads=1), []
+    for count in (900, 1100):
+        gpu.calls.clear()
+        scorer.score(1, list(range(count)))
+        used.append(gpu.calls["cudaStreamSynchronize"] > 0)
+    assert used == [False, True]
 
 
 @pytest.mark.usefixtures("no_other_gpu")

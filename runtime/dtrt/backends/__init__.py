@@ -12,6 +12,7 @@ from dtrt.exported import Exported
 
 ACCELERATORS = ("tensorrt", "cuda", "webgpu")
 """Fastest first."""
+_RACE_PAIRS = 2**15
 NAMES = ("auto", "cpu", *ACCELERATORS)
 
 
@@ -23,7 +24,12 @@ class Backend:
     """Why `auto` did not take each of the others that it tried."""
     spare: Runner | None = None
     """The CPU, where `auto` took a GPU."""
+    spare_pairs: int = 0
+    """A call of fewer pairs is done there before the GPU could reply."""
     process: int = field(default_factory=os.getpid)
+
+    def runner_for(self, pairs: int) -> Runner:
+        return self.spare if self.spare and pairs < self.spare_pairs else self.runner
 
     def here(self) -> "Backend":
         """The backend for this process. A GPU's context does not survive a fork."""
@@ -67,17 +73,19 @@ def _fastest(exported: Exported, threads: int) -> Backend:
             passed_over[name] = str(error.__cause__)
             continue
         # An integrated or emulated GPU can lose to the CPU, so the best accelerator has to win a race.
-        if _rate(runner, exported) > _rate(cpu, exported) * threads:
-            return Backend(name, runner, passed_over, cpu)
+        cpu_rate, rate = _rate(cpu, exported, _RACE_PAIRS), _rate(runner, exported, _RACE_PAIRS)
+        if rate > cpu_rate * threads:
+            delay = 1 / _rate(runner, exported, 1)
+            return Backend(name, runner, passed_over, cpu, int(delay / (1 / cpu_rate - 1 / rate)))
         passed_over[name] = "it works, but the CPU is faster"
         break
     return Backend("cpu", cpu, passed_over)
 
 
-def _rate(runner: Runner, exported: Exported) -> float:
+def _rate(runner: Runner, exported: Exported, pairs: int) -> float:
     """Pairs a second on a batch of repeated reference pairs."""
     inputs, _ = exported.reference()
-    count = min(runner.batch_pairs, 4096)
+    count = min(runner.batch_pairs, pairs)
     for name in inputs.keys() & {"pairs", "pair_summary"}:
         inputs[name] = np.resize(inputs[name], (count, *inputs[name].shape[1:]))
     runner.run(inputs, "logits")  # The first run at a shape allocates and compiles.

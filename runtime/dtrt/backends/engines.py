@@ -56,8 +56,7 @@ class Engines:
                     found[graph] = plan
         return found if len(found) == len(self._exported.graphs) else None
 
-    def build(self, *, for_this_gpu: bool = False) -> dict[str, bytes]:
-        """TensorRT-RTX otherwise builds for every GPU that it lists."""
+    def build(self) -> dict[str, bytes]:
         _log.info("Building %s engines with %s.", self._exported.precision, self.trt.__name__)
         window = self._exported.folder.manifest["settings"]["window"]
         usual = min(_USUAL_PAIRS, self.max_pairs)
@@ -74,7 +73,6 @@ class Engines:
                 {
                     "onnx": str(self._exported.folder.checked(graph_file(graph, self._exported.precision))),
                     "engine": str(Path(scratch, graph)),
-                    "for_this_gpu": for_this_gpu,
                     "shapes": {
                         name: [[sizes.get(str(axis), axis) for axis in shape] for sizes in profile]
                         for name, shape in inputs.items()

@@ -41,7 +41,7 @@ def open_engines(exported: Exported) -> "EngineChain":
             return load(plans)
         except BackendError as error:
             _log.warning("The stored engines do not work here: %s.", error)
-    chain = load(plans := engines.build(for_this_gpu=True))
+    chain = load(plans := engines.build())
     try:
         engines.keep(plans)
     except FolderError as error:
@@ -68,7 +68,8 @@ class EngineChain:
 
     def run(self, inputs: Tensors, output: Output) -> Floats:
         inputs = {name: array for name, array in inputs.items() if name in self._axes}
-        bucket = next((size for size in self.buckets if size >= len(inputs["pairs"])), None)
+        views = max(len(array) for name, array in inputs.items() if self._axes[name][0] == "views")
+        bucket = next((size for size in self.buckets if size >= max(len(inputs["pairs"]), views / 2)), None)
         padded = None
         if bucket:
             sizes = {"pairs": bucket, "views": 2 * bucket, "slots": self._window}

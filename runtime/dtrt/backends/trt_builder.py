@@ -43,9 +43,6 @@ def build(trt: Any, jobs: list[dict[str, Any]]) -> None:
         config = builder.create_builder_config()
         if hasattr(trt.BuilderFlag, "TF32"):
             config.clear_flag(trt.BuilderFlag.TF32)  # On by default, and too coarse for the tolerance.
-        if job["for_this_gpu"] and hasattr(config, "set_compute_capability"):
-            config.num_compute_capabilities = 1
-            check(config.set_compute_capability(trt.ComputeCapability.CURRENT, 0), "choosing this GPU")
         profile = builder.create_optimization_profile()
         for tensor, shapes in job["shapes"].items():
             profile.set_shape(tensor, *shapes)

@@ -10,9 +10,8 @@ from dtrt.features.summaries import Summaries
 from dtrt.features.windows import Windows
 from dtrt.grid import Grid
 from dtrt.history import History, Views
+from dtrt.history.keys import distinct
 from dtrt.settings import FeatureSettings
-
-_TILE = 64
 
 
 @dataclass(frozen=True)
@@ -66,14 +65,21 @@ class FeatureBuilder:
         cold: Flags = (views.count == 0).take(views.pairs)
         return cold
 
-    def plan(self, ends: Ints, now: Ints) -> Plan:
+    def plan(self, ends: Ints, now: Ints, batch_pairs: int) -> Plan:
         """Drop repeats, then group by window length (less padding) and by tiles of sources (more shared views)."""
         views = Views.of(self.history, ends, now)
         src, dst = views.pairs.T
         lengths = (self._windows.lengths(views) - 1) // max(4, self.settings.window // 8)
         count = len(views.node)
-        tile = np.maximum(lengths[src], lengths[dst]) * (count // _TILE + 1) + src // _TILE
-        keys, places = np.unique((tile * count + dst) * _TILE + src % _TILE, return_inverse=True)
+        # A batch needs the fewest views when it has as many sources as destinations.
+        sources, src = distinct(src)
+        side = int(np.sqrt(batch_pairs * len(sources) * np.count_nonzero(np.bincount(dst)) / len(ends))) + 1
+        side = min(side, len(sources))
+        tile = (
+            np.maximum(lengths[sources].take(src), lengths.take(dst)) * (len(sources) // side + 1)
+            + src // side
+        )
+        keys, places = distinct((tile * count + dst) * side + src % side)
         order = np.empty(len(keys), np.int64)
         order[places] = np.arange(len(places))
         return Plan(order, places)

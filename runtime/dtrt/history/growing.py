@@ -7,8 +7,8 @@ from operator import lt
 import numpy as np
 
 from dtrt.arrays import Flags, Floats, Ints
-from dtrt.history.keys import distinct
-from dtrt.history.segment import Segment, canonical_order, changes, pair_keys
+from dtrt.history.keys import changes, distinct
+from dtrt.history.segment import Segment, canonical_order, pair_keys
 from dtrt.history.whole import NEVER, History, revoke
 
 Names = Callable[[Ints], Sequence[str]]

@@ -1,16 +1,17 @@
 """Sorted integer keys, and how to search them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
-from dtrt.arrays import Ints
+from dtrt.arrays import Flags, Ints
 
 _LOW = 2**32 - 1
 # Below either of these, NumPy's own search is the quicker.
 _UNCACHED_VALUES = 2**18
 _MANY_SEARCHES = 1500
+_REMEMBERED_CUTS = 4
 
 
 def pack(high: Ints, low: Ints) -> Ints:
@@ -22,16 +23,26 @@ def unpack(keys: Ints) -> tuple[Ints, Ints]:
     return keys >> 32, keys & _LOW
 
 
+def changes(keys: Ints) -> Flags:
+    """Where each run of equal keys begins."""
+    fresh = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=fresh[1:])
+    return fresh
+
+
 def distinct(keys: Ints) -> tuple[Ints, Ints]:
     """The different keys, sorted, and each key's index among them. None may be negative."""
     top = int(keys.max(initial=0)) + 1
-    if top > 16 * keys.size + 2048:
-        return np.unique(keys, return_inverse=True)
+    if keys.size <= 64 or top > 16 * keys.size + 2048:
+        order = keys.argsort(axis=None)
+        ordered, places = keys.take(order), np.empty(keys.shape, np.int64)
+        places.put(order, (fresh := changes(ordered)).cumsum() - 1)
+        return ordered[fresh], places
     present = np.zeros(top, bool)
     present[keys] = True
-    values, places = present.nonzero()[0], np.empty(top, np.int64)
-    places[values] = np.arange(len(values))
-    return values, places.take(keys)
+    values, ranks = present.nonzero()[0], np.empty(top, np.int64)
+    ranks[values] = np.arange(len(values))
+    return values, ranks.take(keys)
 
 
 def locate(values: Ints, wanted: Ints) -> Ints:
@@ -71,6 +82,7 @@ class Runs:
     """pack(group, entry), sorted."""
     starts: Ints
     """Where each group begins, and then the total."""
+    _memory: dict[bytes, Ints] = field(default_factory=dict, repr=False)
 
     @classmethod
     def build(cls, groups: Ints, entries: Ints, count: int) -> Self:
@@ -97,7 +109,23 @@ class Runs:
         stops[:whole], stops[some:] = end, start
         if whole < some:
             inner = cuts[whole:some] if cuts.shape[1] == 1 else cuts[whole:some].take(moment, axis=1)
-            stops[whole:some] = search(self.keys, start, end, pack(groups, 2 * inner))
+            if cuts.shape[1] == 1 and len(self.keys) >= _UNCACHED_VALUES and len(groups) >= _MANY_SEARCHES:
+                stops[whole:some] = self._remembered(groups, inner, start, end)
+            else:
+                stops[whole:some] = search(self.keys, start, end, pack(groups, 2 * inner))
+        return stops
+
+    def _remembered(self, groups: Ints, cuts: Ints, start: Ints, end: Ints) -> Ints:
+        """Batch after batch asks for the same few cuts, so each group is searched once for them."""
+        if (table := self._memory.get(cuts.tobytes())) is None:
+            if len(self._memory) >= _REMEMBERED_CUTS:
+                self._memory.clear()
+            table = self._memory[cuts.tobytes()] = np.zeros((len(self.starts), len(cuts)), np.int32)
+        # Threads only ever write the same value in a place, which is its stop plus one.
+        stops: Ints = table.take(groups, axis=0, mode="clip").T.astype(np.int64, order="C") - 1
+        if len(new := (stops.min(axis=0) < 0).nonzero()[0]):
+            stops[:, new] = found = search(self.keys, start[new], end[new], pack(groups[new], 2 * cuts))
+            table[np.minimum(groups[new], len(table) - 1)] = found.T + 1
         return stops
 
     def entries(self, places: Ints) -> Ints:

@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dtrt.arrays import Flags, Floats, Ints, Tensors
-from dtrt.history.keys import Runs, locate, pack, unpack
+from dtrt.history.keys import Runs, changes, locate, pack, unpack
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-_SIEVE_BYTES_PER_PAIR = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,8 +135,9 @@ class Segment:
     def met(self, keys: Ints) -> tuple[Ints, Ints]:
         """Which of these pair keys occur here, and their groups in by_pair."""
         # Most candidates have never met. A sieve says so in one step, once enough are asked for to repay it.
-        if len(keys) > max(len(self.pairs) // 64, 512):
-            rows = self._sieve.take(self._hash(keys)).nonzero()[0]
+        if len(keys) > max(len(self.pairs) >> 11, 512):
+            places, bits = self._hash(keys)
+            rows = (self._sieve.take(places) & bits != 0).nonzero()[0]
         else:
             rows = np.arange(len(keys))
         groups = locate(self.pairs, keys[rows])
@@ -144,17 +145,16 @@ class Segment:
         return rows[found], groups[found]
 
     @cached_property
-    def _sieve(self) -> Flags:
-        sieve = np.zeros(1 << self._sieve_bits, bool)
-        sieve[self._hash(self.pairs)] = True
+    def _sieve(self) -> NDArray[np.uint8]:
+        """Two to four bytes for each pair, with the bit set that each pair hashes to."""
+        sieve = np.zeros(2 << len(self.pairs).bit_length(), np.uint8)
+        for first in range(0, len(self.pairs), 2**16):
+            np.bitwise_or.at(sieve, *self._hash(self.pairs[first : first + 2**16]))
         return sieve
 
-    @property
-    def _sieve_bits(self) -> int:
-        return (len(self.pairs) * _SIEVE_BYTES_PER_PAIR + 1).bit_length()
-
-    def _hash(self, keys: Ints) -> Ints:
-        return (keys.view(np.uint64) * _MIXER >> np.uint64(64 - self._sieve_bits)).view(np.int64)
+    def _hash(self, keys: Ints) -> tuple[Ints, NDArray[np.uint8]]:
+        hashes = keys.view(np.uint64) * _MIXER >> np.uint64(60 - len(self.pairs).bit_length())
+        return hashes.view(np.int64) >> 3, np.left_shift(1, hashes.astype(np.uint8) & 7, dtype=np.uint8)
 
     def arrays(self) -> Tensors:
         """Everything to store, by name."""
@@ -178,13 +178,6 @@ class Segment:
 
 def pair_keys(src: Ints, dst: Ints, undirected: bool) -> Ints:
     return pack(np.minimum(src, dst), np.maximum(src, dst)) if undirected else pack(src, dst)
-
-
-def changes(keys: Ints) -> Flags:
-    """Where each run of equal keys begins."""
-    fresh = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=fresh[1:])
-    return fresh
 
 
 def _index_pairs(keys: Ints) -> tuple[Ints, Runs]:

@@ -120,11 +120,17 @@ class History:
 
     def totals(self, nodes: Ints, moment: Ints, limits: Ints) -> Ints:
         """(k, n) entries of each node before each limit."""
-        totals = []
+        totals = np.zeros((len(limits), len(nodes)), np.int64)
         for _, segment in self.filled:
             runs, groups = segment.by_node, segment.find_nodes(nodes)
-            totals.append(runs.stops(groups, moment, segment.cut(limits), len(segment)) - runs.start(groups))
-        return _total(iter(totals))
+            if segment.nodes is None:
+                totals += runs.stops(groups, moment, segment.cut(limits), len(segment)) - runs.start(groups)
+            elif len(rows := (groups < len(segment.nodes)).nonzero()[0]):
+                groups = groups[rows]
+                totals[:, rows] += runs.stops(
+                    groups, moment[rows], segment.cut(limits), len(segment)
+                ) - runs.start(groups)
+        return totals
 
     def totals_at(self, nodes: Ints, cuts: Ints) -> Ints:
         """Entries of each node among the first `cuts` edges."""
@@ -147,7 +153,9 @@ class History:
                 parts.append(
                     Contacts(rows[met], totals, self.positions(level, local), segment.times.take(local))
                 )
-        return parts[0] if len(parts) == 1 else _joined(parts, len(limits))
+        if not parts:
+            return Contacts(np.empty(0, np.int64), *(np.empty((k, 0), np.int64) for k in (len(limits), 2, 2)))
+        return parts[0] if len(parts) == 1 else _joined(parts)
 
     def edges_of(self, nodes: Ints) -> Edges:
         """Every edge of a few nodes, in order."""
@@ -209,9 +217,9 @@ def _total(parts: Iterator[Ints]) -> Ints:
     return sum(parts, next(parts))
 
 
-def _joined(parts: list[Contacts], limits: int) -> Contacts:
-    rows = np.unique(np.concatenate([np.empty(0, np.int64), *(part.rows for part in parts)]))
-    totals = np.zeros((limits, len(rows)), np.int64)
+def _joined(parts: list[Contacts]) -> Contacts:
+    rows = np.unique(np.concatenate([part.rows for part in parts]))
+    totals = np.zeros((len(parts[0].totals), len(rows)), np.int64)
     marks = np.empty((2, 2, len(rows)), np.int64)
     marks[:, 0], marks[:, 1] = -NEVER, NEVER
     for part in parts:

@@ -7,7 +7,8 @@ import numpy as np
 from dtrt.arrays import Flags
 from dtrt.errors import InputError
 from dtrt.history import History
-from dtrt.history.segment import changes, pair_keys
+from dtrt.history.keys import changes
+from dtrt.history.segment import pair_keys
 from dtrt.live.addition import Addition
 from dtrt.live.applying import has_seen, number
 from dtrt.stored import Stored

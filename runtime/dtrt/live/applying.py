@@ -20,6 +20,10 @@ def applied(stored: Stored, addition: Addition, receipts: Marks | None = None) -
     numbers = number(stored.nodes, addition, used, unknown).take(places)
     ends, described = numbers[: addition.ends.size].reshape(-1, 2), numbers[addition.ends.size :]
     features = addition.node_features
+    if unknown and features.shape[1]:
+        blanks = np.tile(np.array(stored.schema.blank_node(), np.float32), (len(unknown), 1))
+        described = np.concatenate([len(stored.nodes) + np.arange(len(unknown)), described])
+        features = np.concatenate([blanks, features])
     if len(described):
         described, last = np.unique(described[::-1], return_index=True)
         features = features[::-1][last]
@@ -80,6 +84,7 @@ def observed(stored: Stored) -> tuple[Addition, Marks]:
     )
     addition = Addition.of(stored.schema, nodes.ids[: len(nodes)], nodes.is_item(), *edges)
     described = np.unique(np.concatenate([addition.described, *(layer.described for layer in stored.layers)]))
+    described = described[stored.described(described)]
     receipts = np.unique(np.concatenate([np.empty(0, MARK), *(layer.receipts for layer in stored.layers)]))
     return replace(
         addition, described=described, node_features=stored.history.node_features(described)

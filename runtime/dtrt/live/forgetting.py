@@ -39,7 +39,7 @@ def without(stored: Stored, ids: list[str], side: str | None, before: Any) -> St
 
     # A node that is left with neither an edge nor features goes too.
     node_features = stored.history.node_features(np.arange(len(gone)))
-    alive = node_features.any(axis=1) & ~gone
+    alive = stored.described(np.arange(len(gone))) & ~gone
     alive[base.ends[rows]] = alive[later.ends] = True
     trained = alive[: len(stored.history.node_features.trained)].nonzero()[0]
     renumbered = (alive.cumsum() - 1).astype(np.int32)

@@ -70,7 +70,7 @@ def _left_over(path: Path, new: Stored, choice: str | None) -> tuple[Addition, M
     # Where the new log describes a node, that stands.
     found = [new.nodes.indices([addition.ids[at] for at in addition.described], side) for side in (0, 1)]
     nodes = np.where(addition.is_item[addition.described], found[1], found[0])
-    bare = ~new.history.node_features(nodes).any(axis=1)
+    bare = ~new.described(nodes)
     addition = replace(
         addition, described=addition.described[bare], node_features=addition.node_features[bare]
     )

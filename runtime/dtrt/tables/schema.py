@@ -51,6 +51,14 @@ class Schema:
         """Whether either end of an edge may be its destination."""
         return self.undirected and not self.bipartite
 
+    def blank_node(self) -> list[float]:
+        """The features of a node that has edges, and no row in the node tables."""
+        return [
+            float(encoder.flags_missing and at == encoder.width - 1)
+            for encoder in self.node_encoders
+            for at in range(encoder.width)
+        ]
+
     def describe_features(self) -> list[str]:
         """Lines for the user: how many features each column gave, which is 0 for constants and names."""
         return [

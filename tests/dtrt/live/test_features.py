@@ -63,7 +63,11 @@ def expect_whole(scorer):
     features, items, log = encoded(scorer.stored.schema)
     whole = from_scratch(scorer, EDGES.user, EDGES.item, EDGES.day, features)
     nodes = whole.stored.nodes.indices(log.nodes.ids[-len(items) :], 1)
-    whole.stored.history.node_features.trained[nodes[nodes >= 0]] = items[nodes >= 0]
+    described = whole.stored.history.node_features.trained
+    described[:] = encoding.apply(scorer.stored.schema.node_encoders, log.node_columns, len(log.nodes))[
+        0
+    ]  # A user's.
+    described[nodes[nodes >= 0]] = items[nodes >= 0]
     assert items.any()
     assert_same_scores(scorer, whole, NEW.user, NEW.item[::-1], NEW.day)
 
