@@ -1,4 +1,4 @@
-"""What the quality and reproduction scripts share: the public data sets, and a ledger that makes them resumable."""
+"""What the quality and reproduction scripts share: training, and a ledger that makes them resumable."""
 
 import json
 import tempfile
@@ -18,32 +18,13 @@ from dtformer.dataset import Dataset
 from dtformer.training import Report
 from dtrt import Scorer
 from dtrt.folder import Folder
-
-DATA_SETS: dict[str, tuple[str, dict[str, Any]]] = {
-    "CollegeMsg": ("UCI", {"snapshots": 29}),
-    "soc-sign-bitcoinotc": ("Bitcoin-OTC", {"snapshots": 279}),
-    "email-Eu-core-temporal": ("Email", {"snapshots": 803}),
-    "sx-mathoverflow": ("MathOverflow", {"snapshots": 2350}),
-    "soc-redditHyperlinks-title": ("Reddit-Title", {"snapshots": 178, "edge_features": "PROPERTIES"}),
-    "soc-redditHyperlinks-body": ("Reddit-Body", {"snapshots": 178, "edge_features": "PROPERTIES"}),
-    "ratings": ("MovieLens", {}),
-}
-"""By the end of the published file's name: the data set's name, and how the literature cuts it."""
+from reporting import identify
 
 files_argument = click.argument(
     "files", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
 )
 threads_option = click.option("--threads", default=1, show_default=True, help="Cores for each run.")
 seeds_option = click.option("--seeds", default=3, show_default=True)
-
-
-def identify(file: Path) -> tuple[str, dict[str, Any]]:
-    for stem, known in DATA_SETS.items():
-        if file.name.split(".")[0].endswith(stem):
-            return known
-    raise click.UsageError(
-        f"{file.name} is not a known data set. Keep its published name: {', '.join(DATA_SETS)}."
-    )
 
 
 class Ledger:
@@ -81,10 +62,3 @@ def spread(values: Iterable[float]) -> str:
     """The mean, and the standard deviation if there are several."""
     listed = list(values)
     return f"{np.mean(listed):.3f}" + (f" ± {np.std(listed, ddof=1):.3f}" if len(listed) > 1 else "")
-
-
-def print_table(title: str, rows: dict[str, dict[str, str]]) -> None:
-    columns = list(dict.fromkeys(column for row in rows.values() for column in row))
-    lines = [[title, *columns], ["---", *["--:"] * len(columns)]]
-    lines += [[name, *(row.get(column, "") for column in columns)] for name, row in rows.items()]
-    click.echo("".join(f"| {' | '.join(line)} |\n" for line in lines))

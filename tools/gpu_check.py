@@ -9,12 +9,15 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
 import pyarrow as pa
 import torch
 
+import dtexport
+import dtformer
 from dtformer.synthetic import generate_log
 from dtformer.training import eager_scorer
 from dtrt import BackendError, Scorer
@@ -22,11 +25,18 @@ from dtrt.backends import ACCELERATORS
 from dtrt.batches import default_threads
 from dtrt.errors import UnavailableError
 from dtrt.exported import TOLERANCE
-from experiments import print_table
-from timing import brief_model, distinct_pairs, rate, seconds
+from reporting import print_table
+from timing import distinct_pairs, seconds
 
 NODES = 2000
 SECONDS_PER_TIMING = 0.7
+
+
+def brief_model(edges: Any, folder: Path, fp16: bool = False, **options: Any) -> Path:
+    """An exported model with barely trained weights, which score as fast as any."""
+    dtformer.train(edges, folder, epochs=1, epoch_edges=400, validation_edges=100, test_edges=0, **options)
+    dtexport.export(folder, fp16=fp16)
+    return folder
 
 
 def eager(model: Path, device: str) -> Scorer:
@@ -40,7 +50,11 @@ def throughput(scorer: Scorer) -> float:
     count = 256
     while count < 10**6 and seconds(scorer.score, *draw(count)) < SECONDS_PER_TIMING / 4:
         count *= 4
-    return rate(scorer.score, partial(draw, count), repeats=2)
+    return count / float(np.median([seconds(scorer.score, *draw(count)) for _ in range(3)]))
+
+
+def latency(scorer: Scorer) -> float:
+    return float(np.median([seconds(scorer.score, src, src + 1) for src in range(30)]))
 
 
 def check(
@@ -56,15 +70,19 @@ def check(
         for precision in ("fp32", "fp16")[: 1 + fp16]:
             loaders[backend, precision] = partial(Scorer.load, model, backend, fp16=precision == "fp16")
 
+    loaders["auto", "fp32"] = partial(Scorer.load, model)
+
     rows = {}
     for (backend, precision), load in loaders.items():
         try:
             scorer = load()
+            backend += f" ({scorer.backend})" * (backend == "auto")
             worst = np.abs(np.concatenate([scorer.score(*query) for query in queries]) - expected).max()
             row = {
                 "Result": "passed" if worst <= TOLERANCE[precision] else "FAILED",
                 "Largest difference": f"{worst:.1g}",
                 "Pairs/s": f"{throughput(scorer):,.0f}",
+                "One pair": f"{latency(scorer) * 1e3:.2g} ms",
             }
         except UnavailableError as error:
             row = {"Result": f"not run: {error.__cause__}"}

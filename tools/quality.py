@@ -15,13 +15,12 @@ from dtformer.settings import Settings, read_config
 from experiments import (
     Ledger,
     files_argument,
-    identify,
-    print_table,
     seeds_option,
     spread,
     threads_option,
     trained,
 )
+from reporting import identify, print_table
 
 PROTOCOLS = {"snapshot": "default", "event": "paper"}
 

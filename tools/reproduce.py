@@ -13,13 +13,12 @@ from dtformer.settings import Settings
 from experiments import (
     Ledger,
     files_argument,
-    identify,
-    print_table,
     seeds_option,
     spread,
     threads_option,
     trained,
 )
+from reporting import identify, print_table
 
 BASIC = ["node", "edge"]
 SIZES = [2, 4, 8, 16, 32]

@@ -198,8 +198,24 @@ def _index_nodes(keys: Ints) -> tuple[Ints, Runs]:
 def canonical_order(ends: Ints, times: Ints, features: Floats) -> Ints:
     """By time, then source, destination and features, so the order of a file's rows changes nothing."""
     order = times.argsort()
-    repeats = ~changes(times[order])
-    tied = (repeats | np.roll(repeats, -1)).nonzero()[0]
+    fresh = changes(times[order])
+    tied, group = _tied(fresh)
     rows = order[tied]
-    order[tied] = rows[np.lexsort((*features[rows].T[::-1], pack(ends[rows, 0], ends[rows, 1]), times[rows]))]
+    # Two plain sorts are several times quicker than one stable sort on two keys.
+    pairs = pack(ends[rows, 0], ends[rows, 1])
+    by_pair = pairs.argsort()
+    by_pair = by_pair[unpack(np.sort(pack(group[by_pair], np.arange(len(rows)))))[1]]
+    order[tied] = rows[by_pair]
+    if features.shape[1]:
+        fresh[tied] |= changes(pairs[by_pair])
+        tied, group = _tied(fresh)
+        order[tied] = order[tied][np.lexsort((*features[order[tied]].T[::-1], group))]
     return order
+
+
+def _tied(fresh: Flags) -> tuple[Ints, Ints]:
+    """The places that share their run with another, and a rising number for each one's run."""
+    alone = fresh.copy()
+    alone[:-1] &= fresh[1:]
+    tied = (~alone).nonzero()[0]
+    return tied, fresh[tied].cumsum(dtype=np.int32)

@@ -64,6 +64,8 @@ class Writer:
 
         def spread(values: Any) -> Any:
             """One value for every row, with zeros in the bad ones."""
+            if len(values) == len(chunk.good):
+                return values
             every = np.zeros((len(chunk.good), *values.shape[1:]), values.dtype)
             every[chunk.good] = values
             return every
