@@ -15,7 +15,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 _CHUNK = 2**17  # Pairs that are planned together.
 _FEW = 16  # Planning would cost these more than it saves.
-_WORTH_A_THREAD = 256  # Pairs.
+_WORTH_A_THREAD = 1024  # Pairs. With fewer, threads mostly wait for the GIL.
 
 
 class Runner(Protocol):

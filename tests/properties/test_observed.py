@@ -94,7 +94,7 @@ def test_thousands_of_shuffled_edges_with_the_searches_of_a_large_history(undire
     np.random.default_rng(0).shuffle(log)
     chosen, pairs = Settings.of("default", {"occurrence": "both"}), log[:900, :3] + np.array([0, 0, 12])
     expected = by_pair(at_once(log, chosen, undirected), pairs)
-    monkeypatch.setattr(keys, "_UNCACHED_VALUES", 0)
+    monkeypatch.setattr(keys, "_MANY_VALUES", 0)
     monkeypatch.setattr(keys, "_MANY_SEARCHES", 1)
     stored = grown(np.split(log, [500, 4000, 8000, 8800, *range(8980, 9000)]), chosen, undirected)
     assert len(stored.layers) > 1

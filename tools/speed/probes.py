@@ -129,7 +129,7 @@ class Workload:
         """The median over fresh draws, after one that warms up. With no count, one that takes a moment."""
         if count is None:
             work(*draw(count := 4))
-            while count < 2**17 and seconds(work, *draw(count)) < _WORTH_TIMING / 3:
+            while count < 2**17 and min(seconds(work, *draw(count)) for _ in range(2)) < _WORTH_TIMING / 3:
                 count *= 4
         first = seconds(work, *(query := draw(count)))
         repeats = int(np.clip(_WORTH_TIMING / first, 3, 1000))

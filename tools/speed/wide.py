@@ -37,10 +37,12 @@ class Case:
     nodes: int = 1900
     text: bool = False
     hub: int = 0
+    pairs: int | None = None
+    """In a call. None is as many as take a moment."""
     settings: dict[str, Any] = field(default_factory=dict)
 
 
-SIZES = {f"{10**power:,} edges": Case(10**power, 10 ** (power - 1)) for power in range(3, 8)}
+SIZES = {f"{10**power:,} edges": Case(10**power, 10 ** (power - 1), pairs=2**16) for power in range(3, 8)}
 CASES = {
     "Default preset": Case(),
     "Event history, a time for each pair": Case(settings={"history": "event"}),
@@ -101,7 +103,7 @@ def measure(case: Case, folder: Path, seed: int, every_command: bool) -> Results
         "train": probe("train", edges=edges, model=model, **BRIEF | case.settings),
         "export": probe("export", model=model),
         "load": probe("load", model=model),
-        "score": (scoring := probe("call", **on, method="score", draw="pairs")),
+        "score": (scoring := probe("call", **on, method="score", draw="pairs", count=case.pairs)),
         "evaluate": probe("evaluate", model=model, edges=(evaluated := max(int(scoring.rate / 500), 4))),
         "embed": probe("call", **on, method="embed", draw="pairs", count=scoring.count),
         "recommend": probe("call", **on, method="recommend", draw="sources"),

@@ -9,7 +9,7 @@ from dtrt.arrays import Flags, Ints
 
 _LOW = 2**32 - 1
 # Below either of these, NumPy's own search is the quicker.
-_UNCACHED_VALUES = 2**18
+_MANY_VALUES = 2**12
 _MANY_SEARCHES = 1500
 _REMEMBERED_CUTS = 4
 
@@ -56,9 +56,9 @@ def locate(values: Ints, wanted: Ints) -> Ints:
 def search(values: Ints, low: Ints, high: Ints, wanted: Ints) -> Ints:
     """`values.searchsorted` of (k, n) keys, where each column's answers lie from its low to its high.
 
-    A search of a whole large array waits for memory at most of its steps. Most ranges are a cache line or two.
+    A search of the whole array takes many more steps, and waits for memory or mispredicts a branch at most.
     """
-    if len(values) < _UNCACHED_VALUES or wanted.size < _MANY_SEARCHES:
+    if len(values) < _MANY_VALUES or wanted.size < _MANY_SEARCHES:
         return values.searchsorted(wanted)
     steps = np.frexp(high - low)[1].astype(np.uint8)
     order = steps.argsort(kind="stable")
@@ -109,7 +109,7 @@ class Runs:
         stops[:whole], stops[some:] = end, start
         if whole < some:
             inner = cuts[whole:some] if cuts.shape[1] == 1 else cuts[whole:some].take(moment, axis=1)
-            if cuts.shape[1] == 1 and len(self.keys) >= _UNCACHED_VALUES and len(groups) >= _MANY_SEARCHES:
+            if cuts.shape[1] == 1 and len(self.keys) >= _MANY_VALUES and len(groups) >= _MANY_SEARCHES:
                 stops[whole:some] = self._remembered(groups, inner, start, end)
             else:
                 stops[whole:some] = search(self.keys, start, end, pack(groups, 2 * inner))

@@ -1,5 +1,6 @@
 """Listen, serve, and stop cleanly."""
 
+import gc
 import logging
 import signal
 import socket
@@ -51,6 +52,7 @@ def serve(scorer: Scorer, host: str, port: int, token: str | None, **options: An
         listener.getsockname()[1],
         scorer.backend,
     )
+    gc.freeze()  # Or each full collection would walk every id and module, while requests wait.
     with listener, scorer:
         server.run([listener])
     _log.info("Stopped.")
