@@ -107,7 +107,13 @@ def run(model, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "text", ["5\nNew York\n17\n", "\ufeffsrc\r\n5\r\nNew York\r\n17", "note,user_id\na,5\nb,New York\nc,17\n"]
+    "text",
+    [
+        "5\nNew York\n17\n",
+        "Our best customers\n\nsrc\n5\nNew York\n17\n",
+        "\ufeffsrc\r\n5\r\nNew York\r\n17",
+        "note,user_id\na,5\nb,New York\nc,17\n",
+    ],
 )
 def test_the_command_takes_sources_from_arguments_or_a_file(run, scorer, tmp_path, text):
     (tmp_path / "sources.csv").write_bytes(text.encode())

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from dtrt.arrays import Flags
+from dtrt.arrays import Flags, Ints
 from dtrt.errors import InputError
 from dtrt.history import History
 from dtrt.history.keys import changes
@@ -17,6 +17,7 @@ _DAY = 86400
 _LONGEST_SILENCE = 300 * _DAY  # Short of a year, by enough to catch a mistyped one in a late edge.
 _PRESENT = 2 * _DAY
 _SILENT_SNAPSHOTS = 20
+_LATE = 10  # An early time does less harm, so it may stray this many times as far.
 
 
 def check_times(stored: Stored, addition: Addition) -> None:
@@ -26,17 +27,28 @@ def check_times(stored: Stored, addition: Addition) -> None:
         allowed = max(_LONGEST_SILENCE * clock.resolution, 2 * grid.width)
     else:
         allowed = max(last - grid.origin, _SILENT_SNAPSHOTS * grid.width)
-    if not len(addition) or int(addition.times.max()) - last <= allowed:
+    if not len(addition):
         return
-    times = np.sort(np.append(addition.times[addition.times > last], last))
-    for at in (np.diff(times) > allowed).nonzero()[0]:
-        before, after = times[at : at + 2].tolist()
-        if not (clock.dated and abs(after / clock.resolution - time.time()) < _PRESENT):
-            src, dst = (addition.ids[end] for end in addition.ends[np.argmax(addition.times == after)])
-            raise InputError(
-                f"The edge from {src!r:.60} to {dst!r:.60} has the time {clock.show(after)}, far ahead of the one "
-                f"before it, {clock.show(before)}. Nothing was added. Fix the time, or pass --allow-gap."
-            )
+    if int(addition.times.max()) - last > allowed:
+        for before, after in _silences(addition.times[addition.times > last], last, allowed):
+            if not (clock.dated and abs(after / clock.resolution - time.time()) < _PRESENT):
+                raise _stray(addition, after, f"far ahead of the one before it, {clock.show(before)}")
+    if clock.dated and (first := stored.history.first_time) - int(addition.times.min()) > _LATE * allowed:
+        for before, after in _silences(addition.times[addition.times < first], first, _LATE * allowed):
+            raise _stray(addition, before, f"long before the one after it, {clock.show(after)}")
+
+
+def _silences(times: Ints, known: int, allowed: int) -> list[list[int]]:
+    times = np.sort(np.append(times, known))
+    return [times[at : at + 2].tolist() for at in (np.diff(times) > allowed).nonzero()[0]]
+
+
+def _stray(addition: Addition, tick: int, fault: str) -> InputError:
+    src, dst = (addition.ids[end] for end in addition.ends[np.argmax(addition.times == tick)])
+    return InputError(
+        f"The edge from {src!r:.60} to {dst!r:.60} has the time {addition.schema.clock.show(tick)}, {fault}. "
+        "Nothing was added. Fix the time, or pass --allow-gap."
+    )
 
 
 def unseen(stored: Stored, addition: Addition) -> Addition:

@@ -64,6 +64,7 @@ def read_addition(
     (sources, src), (targets, dst), *edge_ids = (
         column_ids(arrow.keep(column, rows.good)) for column in rows.columns[: len(id_columns)]
     )
+    cells.check_spelling(table.name, sources + targets, nodes)
     is_item = (np.arange(len(sources) + len(targets)) >= len(sources)) & schema.bipartite
     ends, ticks = np.stack([src, dst + len(sources)], axis=1), np.concatenate(times)[rows.good]  # type: ignore[arg-type]
     addition = Addition.of(schema, sources + targets, is_item, ends, ticks, encoded[rows.good])

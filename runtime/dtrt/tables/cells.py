@@ -1,5 +1,9 @@
 """Check the id and time cells of some rows, in the same way for logs and for pairs."""
 
+import re
+import unicodedata
+from decimal import Decimal
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,13 +11,15 @@ import pyarrow.compute as pc
 from dtrt.arrays import Ints
 from dtrt.clock import AMBIGUOUS, BAD, OTHER_ORDER, PROBLEMS, Clock, Times
 from dtrt.errors import InputError
-from dtrt.nodes import id_text, why_not_id
+from dtrt.nodes import Nodes, id_text, why_not_id
 from dtrt.tables import arrow
 from dtrt.tables.arrow import Column
 from dtrt.tables.options import ReadOptions
 from dtrt.tables.table import Rows, Table, quoted
 
 _SLICE = 1 << 18
+_GROUPED = r"[1-9]\d{0,2}([,. ']\d{3})+"
+_DECIMAL = r"\d+(\.\d+)?([eE]\+?\d\d?)?"
 
 
 def check_ids(table: Table, rows: Rows, column: int, cells: Column) -> None:
@@ -59,3 +65,18 @@ def to_ticks(table: Table, rows: Rows, column: int, cells: Column, times: Times,
         raise InputError(f"{table.place(int(rows.numbers[at]))}: {reason(at)}.")
     rows.reject(kind >= BAD, reason)
     return ticks
+
+
+def check_spelling(name: str, texts: list[str], nodes: Nodes) -> None:
+    """Spreadsheets and float columns respell whole numbers, which would silently make strangers of known nodes."""
+    if not all(map(str.isdecimal, nodes.ids[: len(nodes) : len(nodes) // 200 + 1])):
+        return
+    for text in texts:
+        if not (text.isascii() and text.isdecimal()) and not nodes.knows(text):
+            plain = unicodedata.normalize("NFKC", text)
+            plain = re.sub(r"\D", "", plain) if re.fullmatch(_GROUPED, plain) else plain
+            if re.fullmatch(_DECIMAL, plain) and nodes.knows(meant := id_text(Decimal(plain)) or ""):
+                raise InputError(
+                    f"{name}: the id {quoted(text)} is unknown, but looks like the model's {quoted(meant)}. "
+                    "Save the ids as plain whole numbers."
+                )

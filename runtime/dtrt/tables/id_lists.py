@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from itertools import takewhile
 
 from dtrt.errors import InputError
 from dtrt.nodes import Nodes
@@ -12,6 +13,8 @@ from dtrt.tables.options import ReadOptions, Source
 from dtrt.tables.schema import Schema
 from dtrt.tables.sources import open_table
 from dtrt.tables.table import NO_SPACES, Table, gather, quoted
+
+_TITLE_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,12 @@ def read_id_list(source: Source, side: int, schema: Schema, nodes: Nodes, option
     wanted, trained = (options.src, options.dst)[side], schema.columns[schema.positions[side]]
 
     def find_header(_: str, rows: list[list[str]]) -> int | None:
-        first = [cell for cell in (rows[0] if rows else []) if cell]
-        if any(nodes.knows(cell) or names.is_value(cell) for cell in first) and wanted not in first:
-            return None
-        return 0 if len(first) > 1 or wanted in first or names.id_candidates(first, side, trained) else None
+        top = list(takewhile(lambda row: not any(map(is_data, row)), rows[:_TITLE_ROWS]))
+        named = [at for at, row in enumerate(top) if wanted in row or names.id_candidates(row, side, trained)]
+        return named[-1] if named else 0 if top and len(top[0]) > 1 else None
+
+    def is_data(cell: str) -> bool:
+        return cell != wanted and (nodes.knows(cell) or names.is_value(cell))
 
     with open_table(source, options, find_header, schema.separator or NO_SPACES) as table:
         rows = gather(list(table.batches()))
@@ -37,6 +42,7 @@ def read_id_list(source: Source, side: int, schema: Schema, nodes: Nodes, option
         cells.check_ids(table, rows, column, rows.columns[column])
         table.settle(rows)
         texts, codes = column_ids(arrow.keep(rows.columns[column], rows.good))
+        cells.check_spelling(table.name, texts, nodes)
         if len(texts) > 1 and not any(map(nodes.knows, texts)):
             raise InputError(
                 f"{table.name}: the model knows none of its ids, such as {quoted(texts[0])}. "

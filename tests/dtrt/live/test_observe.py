@@ -142,6 +142,9 @@ def test_overlaps_with_no_ids_are_pointed_out_or_skipped(observe):
         ("src,dst\n1,2\n", "an edge needs a time"),
         ("src,dst,time\n1,2,2026-05-01\n1,,2026-05-01\n", "line 3: the id"),
         ("src,dst,time\n1,2,2026-05-01\n1,2,2206-05-01\n", "far ahead"),
+        ("src,dst,time\n1,2,46143.5\n", "1970-01-01 12:49:03.5, long before"),
+        ("src,dst,time\n1,17.0,2026-05-01\n", '"17.0" is unknown, but looks like the model\'s "17"'),
+        ("src,dst,time\n1.2E+02,1,2026-05-01\n", 'looks like the model\'s "120"'),
         ("src,dst,time,edge_id\n1,2,2026-05-01,\n", 'line 2: the id in column "edge_id" is missing'),
     ],
 )
