@@ -66,6 +66,7 @@ def train(
     settings, where = Settings.of(preset, options), pick_device(device)
     path = Path(model)
     folders.check_destination(path, overwrite=overwrite)
+    forgets = len(retraining.forgets(path))
     with join_team(where) as team:
         log = read_log(edges, reading)
         data = prepare(log, settings, snapshot, snapshots)
@@ -97,6 +98,7 @@ def train(
         weights,
         overwrite=overwrite,
         choice=observed,
+        forgets_before=forgets,
     )
     checkpoints.clear()
     return report

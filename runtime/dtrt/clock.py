@@ -69,6 +69,12 @@ class Clock:
         """Ticks in a second, or None if times are plain numbers."""
         return None if self.unit is None else self.resolution
 
+    @property
+    def last_tick(self) -> int:
+        """A date that lies further from tick 0 than this is moved in to it."""
+        reach = TICK_LIMIT // self.resolution
+        return ((min(reach, _YEAR_10000) if self.dated else reach) - 1) * self.resolution
+
     def rounding(self, times: Ints) -> int:
         """How many ticks one of a log's times can gain on its way through a float or a datetime."""
         gaps = np.diff(times)
@@ -91,7 +97,10 @@ class Clock:
         if len(kind) and kind.max() >= BAD:
             row = int(np.argmax(kind >= BAD))
             value = str(as_column(values, "time")[row])
-            raise InputError(f"time[{row}]: {value!r:.60} {PROBLEMS[kind[row]]}.")
+            problem = PROBLEMS[kind[row]].partition(" (")[0]  # The options that it suggests are for files.
+            raise InputError(
+                f"time[{row}]: {value!r:.60} {problem}." + " Write it like 2024-01-31 09:30." * self.dated
+            )
         return ticks
 
     def convert(self, times: Times) -> tuple[Ints, Ints]:
@@ -99,9 +108,7 @@ class Clock:
         if self.format in COMPACT_FORMATS:
             times = compact_dates(times, self.format)
         seconds, nano = to_seconds(times, self.unit)
-        kind, reach = times.kind.copy(), TICK_LIMIT // self.resolution
-        if self.dated:
-            reach = min(reach, _YEAR_10000)
+        kind, reach = times.kind.copy(), self.last_tick // self.resolution + 1
         # A number that far out is in another unit. A date is just far, and the furthest tick scores the same.
         kind[(kind == NUMBER) & ((seconds >= reach) | (seconds <= -reach))] = TOO_FAR
         seconds = np.minimum(np.maximum(seconds, 1 - reach), reach - 1)

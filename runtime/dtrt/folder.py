@@ -177,18 +177,14 @@ def publish(path: Path, manifest: dict[str, Any], files: Mapping[str, Content]) 
             file.unlink(missing_ok=True)
         raise
     _sync(path)
-    sweep(path, listed)
-    return Folder(path, manifest)
 
-
-def sweep(path: Path, listed: Mapping[str, str]) -> None:
-    """Remove our files that the manifest does not list. The caller must be `writing`."""
     # An engine carries its graph's hash, so it lives exactly as long as that graph.
     live = {name.split(".")[1] for name in listed.values()}
     for file in path.iterdir():
         if (match := _OWN_FILE.fullmatch(file.name)) and match["hash"] not in live:
             with suppress(OSError):
                 file.unlink()
+    return Folder(path, manifest)
 
 
 @contextmanager
@@ -212,6 +208,7 @@ def writing(path: Path) -> Iterator[None]:
     from filelock import FileLock  # Only writers pay for the import.
 
     try:
+        path.stat()  # Or the lock would bring a deleted folder back.
         with FileLock(path / _LOCK).acquire(poll_interval=0.002):
             yield
     except OSError as error:

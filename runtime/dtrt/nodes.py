@@ -150,6 +150,11 @@ class Nodes:
     def __len__(self) -> int:
         return self._count
 
+    @property
+    def destinations(self) -> int:
+        """How many nodes can be one."""
+        return self._sides.count(1, 0, len(self)) if self.bipartite else len(self)
+
     def is_item(self, start: int = 0, stop: int | None = None) -> Flags:
         return np.frombuffer(self._sides[start : len(self) if stop is None else stop], bool)
 
@@ -173,7 +178,7 @@ class Nodes:
             return Nodes(self.ids[:start] + ids, every)
         self.ids += ids[there:]
         self._sides += sides[there:]
-        for at in range(there, len(ids)):
+        for at in range(len(ids)):  # All, in case an earlier try was interrupted here.
             self._index[sides[at]][ids[at]] = start + at
         return self.first(start + len(ids))
 

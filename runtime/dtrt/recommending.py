@@ -12,7 +12,7 @@ from dtrt import shortlist
 from dtrt.arrays import Flags, Floats, Ints
 from dtrt.errors import InputError
 from dtrt.history import Views, pack, unpack
-from dtrt.history.keys import changes
+from dtrt.history.keys import changes, ranks
 from dtrt.history.whole import ranges
 from dtrt.live.given import check_count
 from dtrt.model import Model
@@ -46,7 +46,7 @@ class Recommender:
             listed = sorted(candidates, key=str) if isinstance(candidates, set | frozenset) else candidates
             self._given = np.unique(self._nodes.find(listed, 1, self._unknown, "candidates"))
         self._strangers = [text for _, text in self._unknown]
-        size = len(self._nodes) if self._given is None else len(self._given)
+        size = self._nodes.destinations if self._given is None else len(self._given)
         self.k, self._exclude_seen = min(int(k), size), exclude_seen
         self._active = max(_ACTIVE, _ACTIVE_PER_RESULT * self.k)
         self._exact = exact or size <= _WORTH_A_SHORTLIST * self._active
@@ -121,7 +121,7 @@ class Recommender:
         row, node = self._allowed(sources, moment, row, pool[ranges(0 * widths, widths)])
         if self._exact:
             return row, node
-        leading = _ranks(row) < self._active
+        leading = ranks(changes(row)) < self._active
         more_rows, more = shortlist.near(self._history, sources, moment)
         eligible = self._eligible(more)
         more_rows, more = self._allowed(sources, moment, more_rows[eligible], more[eligible])
@@ -144,16 +144,10 @@ class Recommender:
         # One sort of integers does for three keys: the row, the logit falling, and the place in the row.
         bits = (np.float32(0) - logits).view(np.int32).astype(np.int64)
         order = pack(row, np.where(bits < 0, ~bits, bits + 2**31)).argsort(kind="stable")
-        ranks = _ranks(row)
-        best = order[ranks < self.k]
+        place = ranks(changes(row))
+        best = order[place < self.k]
         known, strangers = self._nodes.ids, self._strangers
         count = len(self._nodes)
         ids = [known[at] if at < count else strangers[at - count] for at in node[best].tolist()]
         scores, cold = stored.calibration(logits[best]), stored.features.cold(ends[best], now[best])
-        return Recommendations(rows[row[best]], ranks[ranks < self.k], ids, scores, cold)
-
-
-def _ranks(rows: Ints) -> Ints:
-    """Each item's place among those of its row, for sorted rows."""
-    places = np.arange(len(rows))
-    return places - np.maximum.accumulate(changes(rows) * places)
+        return Recommendations(rows[row[best]], place[place < self.k], ids, scores, cold)

@@ -72,6 +72,7 @@ def test_replies_are_the_scorers_own(http, model):
         ("/recommend", json.dumps({"src": [1] * 900, "k": 1}), 413, "pairs to score"),
         ("/recommend", '{"src": 1, "k": 0}', 422, "k: "),
         ("/observe", json.dumps(EDGES), 403, "--read-only"),
+        ("/recommend", json.dumps({"src": 1, "candidates": ["\ud800"]}), 422, "not text"),
         ("/nowhere", "{}", 404, "Not Found"),
     ],
     ids=lambda value: str(value)[:30] if isinstance(value, str | int) else "chunks",
@@ -144,7 +145,9 @@ def test_observing_is_durable_and_safe_to_retry_even_after_a_failure_or_at_anoth
             for http in (one, other)
         ]
         assert (added, edges(own_model)) == ([2, 0], 3004)
-        assert "far ahead" in one.post("/observe", json=EDGES | {"time": "2206-05-01"}).json()["error"]
+        assert (
+            "or pass allow_gap." in one.post("/observe", json=EDGES | {"time": "2062-05-01"}).json()["error"]
+        )
 
 
 def test_a_real_server_batches_follows_the_folder_and_stops_cleanly(own_model):

@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from dtrt.commands import model_option, notice
-from dtrt.live.admitting import in_training, matches
+from dtrt.live import tombstones
+from dtrt.live.admitting import matches, trained
 from dtrt.live.store import Observed, Store
 from dtrt.nodes import read_ids
 from dtrt.tables import ReadOptions
@@ -44,14 +45,17 @@ def observe(
     addition, notes = read_addition(
         edges, stored.schema, stored.nodes, ReadOptions(**reading), edge_id, None if again else ""
     )
-    if not again and len(addition) == len(stored.history.segments[0]) and in_training(stored, addition).all():
+    whole = (
+        len(addition) == len(stored.history.segments[0]) and matches(stored, addition, trained(stored)).all()
+    )
+    if not again and (whole or tombstones.was_trained_on(addition, tombstones.recorded(store.state.folder))):
         result = Observed(0, len(addition), 0)
     else:
         result = store.observe(addition, allow_gap=allow_gap, skip_known=skip_known, save=True)
     if not (addition.has_edge_ids or skip_known or again):
         if result.skipped:
             notes.append("These edges have been given before. --again adds them once more")
-        elif repeats := matches(stored, addition, stored.history).sum():
+        elif repeats := matches(stored, addition).sum():
             notes.append(
                 f"Added edges with the ends and time of a stored one: {repeats:,}. "
                 "For exports that overlap, use --edge-id or --skip-known"

@@ -30,6 +30,12 @@ def changes(keys: Ints) -> Flags:
     return fresh
 
 
+def ranks(fresh: Flags) -> Ints:
+    """Each item's place in its run, given where runs begin."""
+    places = np.arange(len(fresh))
+    return places - np.maximum.accumulate(fresh * places)
+
+
 def distinct(keys: Ints) -> tuple[Ints, Ints]:
     """The different keys, sorted, and each key's index among them. None may be negative."""
     top = int(keys.max(initial=0)) + 1

@@ -33,6 +33,10 @@ class Addition:
     node_features: Floats
     marks: Marks
     """For each edge, a hash by which it is recognised when it comes again: its own, or its batch's."""
+    node_marks: Marks
+    """The same for each described node."""
+    receipts: Marks
+    """Marks to remember that no edge here has."""
     has_edge_ids: bool = False
 
     @classmethod
@@ -43,7 +47,7 @@ class Addition:
         width = sum(encoder.width for encoder in schema.node_encoders)
         nothing = np.empty(0, np.int64), np.empty((0, width), np.float32)
         marks = np.full(len(times), os.urandom(MARK.itemsize), MARK)
-        return cls(schema, ids, is_item, ends, times, features, *nothing, marks)
+        return cls(schema, ids, is_item, ends, times, features, *nothing, marks, marks[:0], marks[:0])
 
     def __len__(self) -> int:
         return len(self.times)
@@ -56,18 +60,46 @@ class Addition:
         }
         return replace(self, **kept)
 
+    def passing_over(self, rows: Flags, *more: Marks) -> Self:
+        """Without these edges, which are still to be recognised if they come again."""
+        return replace(
+            self.only(~rows), receipts=np.concatenate([self.receipts, np.unique(self.marks[rows]), *more])
+        )
+
     def describing(self, ids: list[str], is_item: Flags, features: Floats) -> Self:
+        """With these node features, marked by themselves and by the edges that they came with."""
+        rows = np.sort(mixed(text_hashes(ids), *features.view(np.uint32).T.astype(np.uint64)))
+        mark = xxhash.xxh3_128_digest(rows.tobytes() + (np.unique(self.marks).tobytes() or os.urandom(16)))
         return replace(
             self,
             ids=self.ids + ids,
             is_item=np.concatenate([self.is_item, is_item]),
-            described=np.concatenate([self.described, len(self.ids) + np.arange(len(ids))]),
-            node_features=np.concatenate([self.node_features, features]),
+            described=len(self.ids) + np.arange(len(ids)),
+            node_features=features,
+            node_marks=np.full(len(ids), mark, MARK),
         )
+
+    def describing_only(self, rows: Flags) -> Self:
+        if rows.all():
+            return self
+        kept: dict[str, Any] = {
+            name: getattr(self, name)[rows] for name in ("described", "node_features", "node_marks")
+        }
+        return replace(self, **kept)
 
     def followed_by(self, other: "Addition") -> Self:
         shifted = replace(other, ends=other.ends + len(self.ids), described=other.described + len(self.ids))
-        names = ("is_item", "ends", "times", "features", "described", "node_features", "marks")
+        names = (
+            "is_item",
+            "ends",
+            "times",
+            "features",
+            "described",
+            "node_features",
+            "marks",
+            "node_marks",
+            "receipts",
+        )
         joined: dict[str, Any] = {
             name: np.concatenate([getattr(self, name), getattr(shifted, name)]) for name in names
         }
@@ -84,6 +116,15 @@ class Addition:
         mark = xxhash.xxh3_128_digest(np.sort(edges).tobytes() + text_hashes([key]).tobytes())
         return replace(self, marks=np.full(len(self), mark, MARK))
 
+    def claims(self, rows: Ints, copies: Ints) -> Marks:
+        """For each of these edges, a mark for one of the copies of it that training had."""
+        ends = mixed(*self._end_hashes()[rows].T, np.zeros(len(rows), np.uint64))
+        return (
+            np.column_stack([ends, mixed(self.times[rows].view(np.uint64), copies.astype(np.uint64))])
+            .view(MARK)
+            .ravel()
+        )
+
     def _end_hashes(self) -> Hashes:
         hashes = text_hashes(self.ids)[self.ends]
         return np.sort(hashes, axis=1) if self.schema.symmetric else hashes
@@ -99,6 +140,8 @@ class Addition:
             raise InputError("the new model counts time in another way")
         if schema.bipartite != self.schema.bipartite:
             raise InputError(f"the new model is {'' if schema.bipartite else 'not '}bipartite")
+        if self.schema.symmetric and not schema.symmetric:
+            raise InputError("the new model is directed, and they have no direction")
         common = min(old.resolution, new.resolution)
         return replace(
             self,

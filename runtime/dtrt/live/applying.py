@@ -1,5 +1,6 @@
 """From a state of a model and an addition to the next state, and back."""
 
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +14,8 @@ from dtrt.nodes import Nodes, Unknown
 from dtrt.stored import Stored
 
 
-def applied(stored: Stored, addition: Addition, receipts: Marks | None = None) -> Stored:
-    """The state with these edges and node features, and with their marks or else these `receipts`."""
+def applied(stored: Stored, addition: Addition) -> Stored:
+    """The state with these edges, node features and marks."""
     unknown: Unknown = {}
     used, places = distinct(np.concatenate([addition.ends.ravel(), addition.described]))
     numbers = number(stored.nodes, addition, used, unknown).take(places)
@@ -29,9 +30,8 @@ def applied(stored: Stored, addition: Addition, receipts: Marks | None = None) -
         features = features[::-1][last]
         changed = (features != stored.history.node_features(described)).any(axis=1)
         described, features = described[changed], features[changed]
-    if receipts is None:
-        marks = addition.marks
-        receipts = marks[:1].copy() if (marks == marks[:1]).all() else np.unique(marks)
+    marks = np.concatenate([addition.marks, addition.node_marks, addition.receipts])
+    receipts = marks[:1].copy() if (marks == marks[:1]).all() else np.unique(marks)
     if not (len(ends) or len(described) or len(receipts)):
         return stored
 
@@ -73,8 +73,18 @@ def has_seen(stored: Stored, marks: Marks) -> Flags:
     return seen
 
 
-def observed(stored: Stored) -> tuple[Addition, Marks]:
-    """All that a state has observed since training, and its receipts."""
+def without_seen(stored: Stored, addition: Addition) -> Addition:
+    """What no receipt covers."""
+    addition = addition.only(~has_seen(stored, addition.marks))
+    if len(addition.described):
+        addition = addition.describing_only(~has_seen(stored, addition.node_marks))
+    if len(addition.receipts):
+        addition = replace(addition, receipts=addition.receipts[~has_seen(stored, addition.receipts)])
+    return addition
+
+
+def observed(stored: Stored) -> Addition:
+    """All that a state has observed since training, with its receipts."""
     segments, nodes = stored.history.segments, stored.nodes
     edges = (
         np.concatenate(
@@ -85,7 +95,10 @@ def observed(stored: Stored) -> tuple[Addition, Marks]:
     addition = Addition.of(stored.schema, nodes.ids[: len(nodes)], nodes.is_item(), *edges)
     described = np.unique(np.concatenate([addition.described, *(layer.described for layer in stored.layers)]))
     described = described[stored.described(described)]
-    receipts = np.unique(np.concatenate([np.empty(0, MARK), *(layer.receipts for layer in stored.layers)]))
     return replace(
-        addition, described=described, node_features=stored.history.node_features(described)
-    ), receipts
+        addition,
+        described=described,
+        node_features=stored.history.node_features(described),
+        node_marks=np.full(len(described), os.urandom(MARK.itemsize), MARK),
+        receipts=np.concatenate([addition.receipts, *(layer.receipts for layer in stored.layers)]),
+    )

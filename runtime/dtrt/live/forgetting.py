@@ -1,6 +1,7 @@
 """Rebuild a model's history without some of its edges."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,28 +12,54 @@ from dtrt.features import FeatureBuilder
 from dtrt.features.affinity import NodeVectors
 from dtrt.history import History, NodeFeatures, Segment
 from dtrt.live.applying import applied, observed
+from dtrt.live.tombstones import Tombstone, buried, earliest, tombstone
 from dtrt.nodes import Nodes
 from dtrt.stored import Stored
 
 
-def without(stored: Stored, ids: list[str], side: str | None, before: Any) -> Stored:
-    """The state without these nodes and without the edges before a time. Nothing in it shows that they were there."""
-    gone = np.zeros(len(stored.nodes), bool)
-    gone[_find(stored.nodes, ids, side)] = True
-    start = stored.history.first_time
-    if before is not None:
-        ticks = stored.schema.clock.ticks(before)
-        if len(ticks) != 1:
-            raise InputError(f"before holds {len(ticks):,} times. Give one.")
-        start = max(int(ticks[0]) - stored.features.grid.slack, start)
-    if not gone.any() and start == stored.history.first_time:
-        return stored
+def forgetting(
+    stored: Stored, ids: list[str], side: str | None, before: Any, earlier: list[Tombstone]
+) -> Tombstone:
+    """The record of what a user asks to forget, once it is known to be clear."""
+    if side not in (None, "src", "dst"):
+        raise InputError(f"--side cannot be {side!r}. Choose src or dst.")
+    sides: list[list[str]] = [ids, []]
+    if stored.nodes.bipartite:
+        sides = [ids if side != "dst" else [], ids if side != "src" else []]
+        # One that is forgotten on one side still counts, or repeating the command would forget the other.
+        known = [
+            (stored.nodes.indices(ids, at) >= 0) | buried(earlier, ids, np.full(len(ids), at == 1))
+            for at in (0, 1)
+        ]
+        if side is None and (both := known[0] & known[1]).any():
+            raise InputError(
+                f"{ids[both.argmax()]!r:.60} is both a source and an item. Pass --side src or --side dst."
+            )
+        if side is None:
+            sides = [list(compress(ids, ~other)) for other in known[::-1]]
+    if before is None:
+        return tombstone(stored, sides, None)
+    clock = stored.schema.clock
+    # Where times are dates, 20240131 is surely not seconds.
+    ticks = replace(
+        clock, from_dates=clock.dated and stored.history.last_time > 10**8 * clock.resolution
+    ).ticks(before)
+    if len(ticks) != 1:
+        raise InputError(f"before holds {len(ticks):,} times. Give one.")
+    return tombstone(stored, sides, int(ticks[0]) - stored.features.grid.slack)
+
+
+def without(stored: Stored, tombstones: list[Tombstone]) -> Stored:
+    """The state without what these record. Nothing in it shows that it was there."""
+    gone = buried(tombstones, stored.nodes.ids[: len(stored.nodes)], stored.nodes.is_item())
+    start = earliest(tombstones, stored.schema.clock)
+    start = stored.history.first_time if start is None else start
 
     def stays(ends: Ints, times: Ints) -> Flags:
         kept: Flags = ~gone[ends].any(axis=1) & (times >= start)
         return kept
 
-    base, (later, receipts) = stored.history.segments[0], observed(stored)
+    base, later = stored.history.segments[0], observed(stored)
     rows, later = stays(base.ends, base.times), later.only(stays(later.ends, later.times))
     if not rows.any() and not len(later):
         raise InputError("That would leave no edge, and a model needs one. Delete the folder instead.")
@@ -60,19 +87,10 @@ def without(stored: Stored, ids: list[str], side: str | None, before: Any) -> St
     nodes = Nodes(
         stored.nodes.names(trained), stored.nodes.is_item()[trained] if stored.nodes.bipartite else None
     )
-    described = later.described[alive[later.described]]
-    later = replace(later, described=described, node_features=node_features[described])
-    return applied(Stored(stored.schema, nodes, features, stored.calibration), later, receipts)
-
-
-def _find(nodes: Nodes, ids: list[str], side: str | None) -> Ints:
-    if side not in (None, "src", "dst"):
-        raise InputError(f"--side cannot be {side!r}. Choose src or dst.")
-    sources, items = nodes.indices(ids, 0), nodes.indices(ids, 1)
-    if side is None and len(both := ((sources >= 0) & (items >= 0) & (sources != items)).nonzero()[0]):
-        raise InputError(f"{ids[both[0]]!r:.60} is both a source and an item. Pass --side src or --side dst.")
-    found = {"src": sources, "dst": items, None: np.maximum(sources, items)}[side]
-    return found[found >= 0]
+    return applied(
+        Stored(stored.schema, nodes, features, stored.calibration),
+        later.describing_only(alive[later.described]),
+    )
 
 
 def _vectors_of(vectors: NodeVectors, nodes: Ints, start: int) -> NodeVectors:

@@ -24,6 +24,12 @@ def from_columns(
     schema = stored.schema
     (sources, source_codes), (targets, target_codes) = _coded(src, "src"), _coded(dst, "dst")
     ends = paired(src, dst, source_codes, target_codes + len(sources))
+    try:
+        "".join(sources + targets).encode()
+    except UnicodeEncodeError:
+        raise InputError(
+            "An id holds half of a surrogate pair, so it is not text. Fix or drop that edge."
+        ) from None
     if time is None:
         raise InputError("An observed edge needs its time.")
     ticks = schema.clock.ticks(time)

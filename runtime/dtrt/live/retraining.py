@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,11 @@ import numpy as np
 from dtrt import folder as folders
 from dtrt.errors import FolderError, InputError
 from dtrt.folder import OBSERVED, Content
-from dtrt.live.addition import Addition, Marks
-from dtrt.live.admitting import in_training
+from dtrt.live.addition import Addition
+from dtrt.live.admitting import carried, trained
 from dtrt.live.applying import applied, observed
+from dtrt.live.forgetting import without
+from dtrt.live.tombstones import SECTION, Tombstone, recorded
 from dtrt.stored import Stored
 
 CHOICES = ("keep", "drop")
@@ -21,14 +22,20 @@ _DROP = "--observed drop to discard them"
 _log = logging.getLogger(__name__)
 
 
+def forgets(path: Path) -> list[Tombstone]:
+    try:
+        return recorded(folders.Folder.open(path))
+    except FolderError:
+        return []
+
+
 def check_observed(path: Path, new: Stored, choice: str | None) -> None:
     """Before training: refuse if observed edges would be lost, or carried over, without the user having said so."""
     if choice not in (None, *CHOICES):
         raise InputError(f"--observed cannot be {choice!r}. Choose keep or drop.")
-    left = _left_over(path, new, choice)
-    if left and len(left[0]) and choice is None:
+    if (left := _left_over(path, new, choice)) and choice is None:
         raise FolderError(
-            f"{path} has observed edges that this log lacks: {len(left[0]):,}. Add them to the log, "
+            f"{path} has observed edges that this log lacks: {len(left):,}. Add them to the log, "
             f"or pass --observed keep to carry them over, or {_DROP}."
         )
 
@@ -40,28 +47,34 @@ def replace_model(
     files: Mapping[str, Content],
     *,
     overwrite: bool,
-    choice: str | None = None,
+    choice: str | None,
+    forgets_before: int,
 ) -> None:
-    """Edges that were observed during training are carried over too, unless all are to be dropped."""
+    """Edges that were observed during training are carried over too, unless all are to be dropped. So are forgets."""
     folders.check_destination(path, overwrite=overwrite)
     path.mkdir(parents=True, exist_ok=True)
     with folders.writing(path):
         folders.check_destination(path, overwrite=overwrite)  # Another writer may have finished first.
-        if left := _left_over(path, new, choice):
-            new = applied(new, *left)
+        tombstones = forgets(path)
+        if meanwhile := tombstones[forgets_before:]:
+            new = without(new, meanwhile)
             _log.info(
-                "Observed edges that the log lacks, and that were carried over: %s.", f"{len(left[0]):,}"
+                "What was forgotten during training is left out of the history, though the weights saw it."
             )
-        folders.publish(path, new.manifest() | dict(manifest), {**files, **new.files()})
+        if (left := _left_over(path, new, choice)) is not None:
+            new = applied(new, left)
+            _log.info("Observed edges that the log lacks, and that were carried over: %s.", f"{len(left):,}")
+        kept = {SECTION: [one | {"trained": None} for one in tombstones]} if tombstones else {}
+        folders.publish(path, new.manifest() | dict(manifest) | kept, {**files, **new.files()})
 
 
-def _left_over(path: Path, new: Stored, choice: str | None) -> tuple[Addition, Marks] | None:
+def _left_over(path: Path, new: Stored, choice: str | None) -> Addition | None:
     """What the folder has observed and the new model was not trained on, and the receipts of all of it."""
     if choice == "drop" or not (path / folders.MANIFEST).exists() or not any(path.glob(f"{OBSERVED}*")):
         return None
     try:
-        addition, receipts = observed(folders.reading(path, Stored.load))
-        addition = addition.translated(new.schema)
+        old = folders.reading(path, Stored.load)
+        addition = carried(observed(old), old, trained(old), new)
     except (FolderError, InputError) as error:
         raise FolderError(
             f"{path} has observed edges that cannot be carried over ({str(error).rstrip('.')}). "
@@ -70,8 +83,4 @@ def _left_over(path: Path, new: Stored, choice: str | None) -> tuple[Addition, M
     # Where the new log describes a node, that stands.
     found = [new.nodes.indices([addition.ids[at] for at in addition.described], side) for side in (0, 1)]
     nodes = np.where(addition.is_item[addition.described], found[1], found[0])
-    bare = ~new.described(nodes)
-    addition = replace(
-        addition, described=addition.described[bare], node_features=addition.node_features[bare]
-    )
-    return addition.only(~in_training(new, addition)), receipts
+    return addition.describing_only(~new.described(nodes))

@@ -7,16 +7,17 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from dtrt import folder as folders
 from dtrt.errors import FolderError, InputError
 from dtrt.folder import OBSERVED, Folder
-from dtrt.live import admitting
+from dtrt.live import admitting, tombstones
 from dtrt.live.addition import Addition
-from dtrt.live.applying import applied, has_seen
-from dtrt.live.forgetting import without
+from dtrt.live.applying import applied, without_seen
+from dtrt.live.forgetting import forgetting, without
 from dtrt.live.layers import should_merge
 from dtrt.stored import Stored, layer_name, trained_files
 
@@ -53,8 +54,8 @@ class Store(Generic[T]):
 
     def _opened(self, folder: Folder) -> State[T]:
         # Kept across attempts, so that the next can reach the newest layer before a busy writer replaces it.
-        if self._network is None or self._network[0] != folder.hash("weights.safetensors"):
-            self._network = folder.hash("weights.safetensors"), self._open_network(folder)
+        if self._network is None or self._network[0] != _weights(folder):
+            self._network = _weights(folder), self._open_network(folder)
         saved = Stored.load(folder)
         folder.check()
         return State(folder, self._network[1], saved, saved)
@@ -64,11 +65,8 @@ class Store(Generic[T]):
     ) -> Observed:
         with self._changing(save) as (state, commit):
             stored = state.stored
-            fresh = admitting.unseen(stored, _translated(addition, stored))
-            if skip_known:
-                fresh = fresh.only(~admitting.matches(stored, fresh, stored.history))
-            if not allow_gap:
-                admitting.check_times(stored, fresh)
+            fresh = admitting.unseen(stored, _translated(addition, stored), skip_known)
+            admitting.check_times(stored, fresh, allow_gap)
             state = _with(state, fresh)
             commit(self._written(state) if save else state)
         return Observed(len(fresh), len(addition) - len(fresh), len(state.stored.nodes) - len(stored.nodes))
@@ -79,9 +77,11 @@ class Store(Generic[T]):
             self.state = _replayed(self.state, unsaved)
 
     def save(self) -> None:
-        if self.state.unsaved:
-            with self._changing(True) as (state, commit):
-                commit(self._written(state))
+        if not self.state.unsaved:
+            self.refresh()
+            return
+        with self._changing(True) as (state, commit):
+            commit(self._written(state))
 
     def refresh(self) -> bool:
         with self._lock:
@@ -96,21 +96,16 @@ class Store(Generic[T]):
 
     def forget(self, nodes: list[str], side: str | None, before: Any) -> int:
         with self._changing(True) as (state, commit):
-            rest = without(state.stored, nodes, side, before)
-            removed = len(state.stored.history) - len(rest.history)
-            if rest is state.stored:  # A forget that was killed may have left the old files.
-                folders.sweep(self.path, state.folder.manifest["files"])
-            else:
-                listed = {
-                    name: file
-                    for name, file in state.folder.manifest["files"].items()
-                    if OBSERVED not in name
-                }
-                manifest = state.folder.manifest | rest.manifest() | {"files": listed}
-                folder = folders.publish(self.path, manifest, rest.files())
-                state = State(folder, state.network, saved := Stored.load(folder), saved)
-            commit(state)
-        return removed
+            earlier, manifest = tombstones.recorded(state.folder), state.folder.manifest
+            tombstone = forgetting(state.stored, nodes, side, before, earlier)
+            rest = without(state.stored, [tombstone])
+            listed = {name: file for name, file in manifest["files"].items() if OBSERVED not in name}
+            manifest = (
+                manifest | rest.manifest() | {"files": listed, tombstones.SECTION: [*earlier, tombstone]}
+            )
+            folder = folders.publish(self.path, manifest, rest.files())
+            commit(State(folder, state.network, saved := Stored.load(folder), saved))
+        return len(state.stored.history) - len(rest.history)
 
     @contextmanager
     def _changing(self, on_disk: bool) -> Iterator[tuple[State[T], Callable[[State[T]], None]]]:
@@ -133,13 +128,16 @@ class Store(Generic[T]):
         def read(folder: Folder) -> State[T]:
             if folder.manifest == state.folder.manifest:
                 return state
-            if folder.hash("weights.safetensors") != state.folder.hash("weights.safetensors"):
-                return _replayed(self._opened(folder), state.unsaved)
-            if history_files(folder) == history_files(state.folder):
+            forgotten = tombstones.recorded(folder)[len(tombstones.recorded(state.folder)) :]
+            unsaved = tuple(tombstones.surviving(addition, forgotten) for addition in state.unsaved)
+            if _weights(folder) != _weights(state.folder):
+                opened = self._opened(folder)
+                return _replayed(opened, _carried(unsaved, state.saved, opened.stored))
+            if history_files(folder) == history_files(state.folder) and not forgotten:
                 return replace(state, folder=folder)
             alike = trained_files(folder) == trained_files(state.folder)
             saved = Stored.load(folder, state.saved if alike else None)
-            return _replayed(State(folder, state.network, saved, saved), state.unsaved)
+            return _replayed(State(folder, state.network, saved, saved), unsaved)
 
         return folders.reading(self.path, read)
 
@@ -178,8 +176,20 @@ def _replayed(state: State[T], unsaved: tuple[Addition, ...]) -> State[T]:
     # Another process may have saved some of them: a retry that it served, or a fork of this one.
     saved = state.stored
     for addition in unsaved:
-        state = _with(state, _translated(addition, saved).only(~has_seen(saved, addition.marks)))
+        state = _with(state, without_seen(saved, _translated(addition, saved)))
     return state
+
+
+def _weights(folder: Folder) -> str:
+    return folder.hash("weights.safetensors")
+
+
+def _carried(unsaved: tuple[Addition, ...], old: Stored, new: Stored) -> tuple[Addition, ...]:
+    if not unsaved:
+        return ()
+    addition = reduce(Addition.followed_by, unsaved)
+    _translated(addition, new)
+    return (admitting.carried(addition, old, old.history, new),)
 
 
 def _translated(addition: Addition, stored: Stored) -> Addition:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Annotated, Any, TypeVar
@@ -9,6 +10,7 @@ from typing import Annotated, Any, TypeVar
 import prometheus_client as prometheus
 from fastapi import FastAPI, Header, Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic_core import PydanticSerializationError
 from starlette.exceptions import HTTPException
 
 from dtrt.errors import DtrtError, InputError
@@ -127,7 +129,7 @@ def create_app(
         """For Prometheus."""
         return Response(prometheus.generate_latest(registry), media_type=prometheus.CONTENT_TYPE_LATEST)
 
-    for kind in (DtrtError, HTTPException, RequestValidationError):
+    for kind in (DtrtError, HTTPException, RequestValidationError, PydanticSerializationError):
         app.add_exception_handler(kind, _failure)
     paths = {getattr(route, "path", "") for route in app.routes}
     app.add_middleware(Guard, token=token, max_bytes=max_bytes, paths=paths, registry=registry)
@@ -150,10 +152,22 @@ async def _failure(_: Request, error: Exception) -> Response:
         place = "".join(f"[{part}]" for part in first["loc"][2:] if isinstance(part, int))
         fault = "it should be text or a number" if first["type"] == "string_type" else first["msg"]
         return reply({"error": f"{first['loc'][1]}{place}: {fault}."}, 422)
+    if isinstance(error, PydanticSerializationError):
+        return reply({"error": "An id holds half of a surrogate pair, so it is not text."}, 422)
     if isinstance(error, InputError):
-        return reply({"error": str(error)}, 413 if isinstance(error, TooLargeError) else 422)
+        return reply({"error": _for_requests(str(error))}, 413 if isinstance(error, TooLargeError) else 422)
     _log.error("%s", error)
     return reply({"error": str(error)}, 503, {"Retry-After": "1"})
+
+
+def _for_requests(message: str) -> str:
+    """A message in terms of a request's fields, without the options that only a command has."""
+    message = message.replace("--allow-gap", "allow_gap").replace(
+        "--edge-features none", 'edge_features "none"'
+    )
+    return re.sub(r" \([^()]*--[^()]*\)|,? (or pass|Pass|name the columns in) --[\w-]+", "", message).replace(
+        "..", "."
+    )
 
 
 async def _follow(scorer: Scorer, seconds: float) -> None:

@@ -84,13 +84,12 @@ class Service:
         """All in one write, and no reply before it is durable."""
         scorer = self._scorer
         scorer.save()  # If an earlier write failed and this one does, nothing more piles up.
-        scorer.refresh()
         replies: list[Reply | Exception] = []
         for request, key in requests:
             try:
                 self._limit(rows(request.src, request.dst), "edges")
                 replies.append(asdict(scorer.observe(**dict(request), key=key)))
-            except InputError as error:
+            except Exception as error:  # Whatever it is, the others must still be saved.
                 replies.append(error)
         scorer.save()
         return replies

@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from dtrt.arrays import Floats
 from dtrt.errors import InputError
@@ -106,8 +107,15 @@ def encode_edge_features(given: Any, schema: Schema, count: int) -> tuple[Floats
     features: list[Feature] = []
     if isinstance(given, str) and given == "none":
         encoders = []
+    elif not schema.edge_encoders:
+        raise InputError("This model was trained without edge features, so it cannot take any.")
     elif isinstance(given, np.ndarray | list):
-        encoders, matrix = schema.edge_encoders, load_matrix(np.asarray(given))
+        try:
+            encoders, matrix = schema.edge_encoders, load_matrix(np.asarray(given, np.float64))
+        except (ValueError, TypeError, OverflowError):
+            raise InputError(
+                "edge_features should hold numbers, in one row of the same length for each edge."
+            ) from None
         parts = np.split(matrix, np.cumsum([encoder.size for encoder in encoders])[:-1], axis=1)
         features = [Numbers("array", part) for part in parts]
     elif given is not None:
@@ -126,7 +134,7 @@ def with_node_features(
     """The addition with the features in one source or a list of them, and notes on how they were read."""
     schema = addition.schema
     sources = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
-    if not (sources := [one for one in sources if not (isinstance(one, str) and one == "none")]):
+    if not (sources := [one for one in sources if not (isinstance(one, str | dict) and one in ("none", {}))]):
         return addition, []
     if not schema.node_encoders:
         raise InputError("This model was trained without node features, so it cannot take any.")
@@ -160,10 +168,16 @@ def with_node_features(
 def _as_table(given: Any, count: int = 1) -> Any:
     if not isinstance(given, Mapping):
         return given
-    return {
-        str(name): [values] * count if is_scalar(values) else values if np.ndim(values) == 1 else list(values)
-        for name, values in given.items()
-    }
+    try:
+        return pa.table(
+            {str(name): [one] * count if is_scalar(one) else _column(one) for name, one in given.items()}
+        )
+    except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
+        raise InputError(f"Features need columns of equal length, each of one kind ({error}).") from None
+
+
+def _column(values: Any) -> Any:
+    return list(values) if getattr(values, "ndim", 1) > 1 else values
 
 
 def _matched(

@@ -12,6 +12,7 @@ import dtformer
 from dtrt import InputError, Scorer
 from dtrt.cli import main
 from dtrt.folder import Folder
+from dtrt.recommending import Recommender
 from dtrt.stored import Stored
 from dtrt.tables import ReadOptions, encoding, read_log
 from tests.support.commands import assert_one_line_error
@@ -110,12 +111,14 @@ def test_features_must_be_given_or_declined(folder, tmp_path):
         '"amount", "kind"': None,
         '"ten" in column "amount" is not a number': {"amount": "ten", "kind": "1"},
         "2 rows for 1 edges": {"amount": [1, 2], "kind": ["1", "2"]},
+        "one row of the same length": [[1], [2, 3]],
+        "columns of equal length": {"amount": 10**30, "kind": ["1", "2"]},
         "held labels in training": np.ones((1, 2)),
     }
     for message, features in faults.items():
         with pytest.raises(InputError, match=message):
             scorer.observe(1, 2, 50, edge_features=features)
-    assert scorer.observe(1, 2, 50, edge_features="none").added == 1
+    assert scorer.observe(1, 2, 50, edge_features="none", node_features={}).added == 1
 
 
 def test_batches_that_differ_only_in_a_feature_are_both_added(trained):
@@ -147,6 +150,8 @@ def test_forgetting_an_id_that_both_sides_have_needs_a_side(folder):
     with pytest.raises(InputError, match="both a source and an item"):
         scorer.forget(3)
     assert scorer.forget(3, side="dst") == (OLD.item == 3).sum()
+    with pytest.raises(InputError, match="both a source and an item"):
+        scorer.forget(3)
     assert scorer.cold(3, 3).tolist() == [[False, True]]
     assert scorer.score(1, 3) == scorer.score(1, "never seen")
 
@@ -155,3 +160,23 @@ def test_only_items_are_recommended(trained):
     scorer = Scorer.load(trained, "cpu")
     scorer.observe("ann", "kettle", 50, edge_features="none")
     assert set(scorer.recommend(3, k=99)[0][0]) == {*map(str, range(20)), "kettle"}
+
+
+def test_a_repeated_batch_does_not_apply_its_node_features_again(folder):
+    scorer = Scorer.load(folder, "cpu")
+
+    def observe(price):
+        item = {"item": ["kettle"], "price": [price], "tags": ["b"]}
+        scorer.observe(1, "kettle", 50, edge_features="none", node_features=item, key="k")
+        return scorer.score(2, "kettle")[0]
+
+    first, second, repeated = map(observe, (0.1, 0.9, 0.1))
+    assert first != second == repeated
+    scorer.forget("kettle")
+    observe(0.9)
+    assert not scorer.stored.nodes.knows("kettle")
+
+
+def test_sources_do_not_count_as_candidates(trained):
+    recommender = Recommender(Scorer.load(trained, "cpu").model, 10, None, exclude_seen=False, exact=False)
+    assert recommender.pairs_per_source == 20

@@ -86,9 +86,42 @@ def test_a_forgotten_nodes_vectors_are_gone(own_model):
 
 
 def test_nothing_changes_when_there_is_nothing_or_everything_to_forget(own_model):
-    before, scorer = fingerprint(own_model), Scorer.load(own_model, "cpu")
+    scorer = Scorer.load(own_model, "cpu")
     assert scorer.forget("stranger", before="2001-01-01") == 0
+    before = fingerprint(own_model)
+    with pytest.raises(InputError, match="is a small number"):
+        scorer.forget(before=20260201)
     with pytest.raises(InputError, match="would leave no edge"):
         scorer.forget(before="2030-01-01")
     assert_one_line_error(CliRunner().invoke(main, ["forget", "--model", str(own_model)]), "Name some nodes")
     assert fingerprint(own_model) == before
+
+
+def test_what_other_processes_had_not_yet_saved_is_forgotten_too_but_not_what_comes_later(own_model):
+    one, other, idle = (Scorer.load(own_model, "cpu") for _ in range(3))
+    other.observe(
+        [5, "unsaved", 1, 1], [6, 2, 2, 3], ["2026-05-01", "2026-05-01", "2026-01-02", "2026-05-01"]
+    )
+    one.forget([5, "unsaved"], before="2026-02-01")
+    left = len(one.stored.history)
+    other.save()
+    idle.save()
+    assert len(idle.stored.history) == left + 1
+    assert idle.cold(5, "unsaved").all()
+    other.observe(5, 6, "2026-05-02")
+    one.observe(1, 2, "2026-05-02", save=True)
+    other.save()
+    assert not other.cold(5, 6).any()
+
+
+def test_neither_the_training_file_nor_an_export_that_overlapped_it_brings_a_node_back(
+    own_model, log, log_file
+):
+    (src, dst), time, scorer = log[0][-1], log[1][-1], Scorer.load(own_model, "cpu")
+    assert scorer.observe(src, dst, time, edge_id="last", save=True).skipped == 1
+    scorer.forget(src)
+    assert scorer.observe(src, dst, time, edge_id="last").added == 0
+    assert (
+        "Edges added: 0."
+        in CliRunner().invoke(main, ["observe", str(log_file), "--model", str(own_model)]).stdout
+    )

@@ -169,3 +169,35 @@ def test_columns_of_a_data_frame(model):
     scorer = Scorer.load(model, "cpu")
     assert scorer.observe(frame.a, frame.b, frame.t).new_nodes == 2
     assert not scorer.cold(900, "x").any()
+
+
+def test_a_training_edge_is_taken_for_one_id_and_no_more(model, log):
+    scorer, edge = Scorer.load(model, "cpu"), (*log[0][-1], log[1][-1])
+    assert [scorer.observe(*edge, edge_id=name).added for name in "abcab"] == [0, 1, 1, 0, 0]
+
+
+def test_dates_that_the_clock_cannot_hold_and_ids_that_are_not_text_are_never_stored(model):
+    scorer = Scorer.load(model, "cpu")
+    for date in ("0001-01-01", "2204-10-26"):
+        with pytest.raises(InputError, match="outside this model's range"):
+            scorer.observe(1, 2, date, allow_gap=True)
+    with pytest.raises(InputError, match="not text"):
+        scorer.observe("x\ud800", 2, "2026-05-01")
+    with pytest.raises(InputError, match="without edge features"):
+        scorer.observe(1, 2, "2026-05-01", edge_features={"amount": 1})
+
+
+def test_an_observation_that_is_interrupted_while_it_adds_ids_can_be_repeated(model):
+    class Interrupting(dict):
+        def __setitem__(self, key, value):
+            if key == "b" and not vars(self):
+                self.interrupted = True
+                raise KeyboardInterrupt
+            super().__setitem__(key, value)
+
+    scorer = Scorer.load(model, "cpu")
+    scorer.stored.nodes._index = (Interrupting(scorer.stored.nodes._index[0]),) * 2
+    with pytest.raises(KeyboardInterrupt):
+        scorer.observe(["a", "b"], "c", "2026-05-01")
+    scorer.observe(["a", "b"], "c", "2026-05-01")
+    assert not scorer.cold(["a", "b"], "c").any()

@@ -63,6 +63,28 @@ def test_edges_observed_during_training_are_carried_over(own_model, log_file, mo
     assert sizes(own_model) == (3003, 3)
 
 
+def test_a_node_that_is_forgotten_during_training_stays_forgotten(own_model, log_file, monkeypatch):
+    fit, store = training.fit, Store(own_model, lambda _: None)
+    monkeypatch.setattr(
+        training, "fit", lambda *arguments: store.forget(["5"], None, None) and fit(*arguments)
+    )
+    dtformer.train(log_file, own_model, **BRIEF)
+    assert sizes(own_model) == (len(store.state.stored.history), 0) < (3000, 0)
+
+
+def test_an_observed_repeat_of_a_training_edge_is_not_taken_for_that_edge(own_model, log, log_file):
+    observe(own_model, *log[0][-1], log[1][-1])
+    dtformer.train(log_file, own_model, observed="keep", **BRIEF)
+    assert sizes(own_model) == (3001, 1)
+
+
+def test_edges_with_no_direction_are_not_given_one(log_file, tmp_path):
+    dtformer.train(log_file, tmp_path, undirected=True, **BRIEF)
+    observe(tmp_path, *NEW)
+    with pytest.raises(FolderError, match="no direction"):
+        dtformer.train(log_file, tmp_path, observed="keep", **BRIEF)
+
+
 @pytest.mark.parametrize("fault", ["damaged", "bipartite"])
 def test_edges_that_cannot_be_carried_over_are_not_dropped_unasked(observed, log_file, fault):
     if fault == "damaged":
@@ -71,17 +93,17 @@ def test_edges_that_cannot_be_carried_over_are_not_dropped_unasked(observed, log
         dtformer.train(log_file, observed, observed="keep", bipartite=fault == "bipartite", **BRIEF)
 
 
-def test_a_running_scorer_serves_the_old_model_until_the_new_one_is_exported(own_model, log_file):
+def test_a_running_scorer_serves_the_old_model_until_the_new_one_is_exported(own_model, log, tmp_path):
     scorer = Scorer.load(own_model, "cpu")
     scorer.observe(*NEW)
     old = scorer.score(*NEW[:2])
-    dtformer.train(log_file, own_model, seed=1, **BRIEF)
+    dtformer.train(log_with(1, log, tmp_path / "log.csv"), own_model, seed=1, **BRIEF)
     for call in (scorer.refresh, scorer.save):
         with pytest.raises(FolderError, match="dtformer export"):
             call()
     np.testing.assert_array_equal(scorer.score(*NEW[:2]), old)
     dtexport.export(own_model)
     scorer.save()
-    assert sizes(own_model) == (3003, 3)
+    assert sizes(own_model) == (3003, 2)
     np.testing.assert_array_equal(scorer.score(*NEW[:2]), Scorer.load(own_model, "cpu").score(*NEW[:2]))
     assert np.abs(scorer.score(*NEW[:2]) - old).max() > 1e-3
