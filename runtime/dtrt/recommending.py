@@ -18,7 +18,7 @@ from dtrt.live.given import check_count
 from dtrt.model import Model
 from dtrt.nodes import Unknown
 
-_ACTIVE, _ACTIVE_PER_RESULT = 600, 8
+_ACTIVE, _ACTIVE_PER_RESULT = 500, 8
 _WORTH_A_SHORTLIST = 4
 _PAIRS_AT_ONCE = 2**19
 

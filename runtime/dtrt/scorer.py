@@ -13,9 +13,8 @@ from dtrt.batches import default_threads
 from dtrt.errors import DtrtError, InputError
 from dtrt.exported import Exported
 from dtrt.folder import Folder
-from dtrt.live.addition import Addition
 from dtrt.live.given import from_columns
-from dtrt.live.store import Observed, Store
+from dtrt.live.store import Handover, Observed, Store
 from dtrt.model import Model
 from dtrt.nodes import read_ids
 from dtrt.recommending import Recommender
@@ -174,7 +173,7 @@ class Scorer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         store = self._store
-        return _reopened, (type(self), store.path, self._opener, self._threads, store.state.unsaved)
+        return _reopened, (type(self), store.path, self._opener, self._threads, store.handover())
 
 
 def _open_backend(name: str, fp16: bool, threads: int, folder: Folder) -> Backend:
@@ -186,7 +185,7 @@ def _reopened(
     path: str,
     opener: Callable[[Folder], Backend],
     threads: int,
-    unsaved: tuple[Addition, ...],
+    unsaved: Handover,
 ) -> Scorer:
     scorer = kind(path, opener, threads)
     scorer._store.adopt(unsaved)

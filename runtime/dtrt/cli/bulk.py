@@ -1,6 +1,5 @@
 """`dtrt bulk`: the asking commands over a folder of files, on Ray Data."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +33,6 @@ def _shared_options(command: Command) -> Command:
 @click.group()
 def bulk() -> None:
     """Score or recommend over a folder of files, on Ray."""
-    # Ray logs a false alarm about its own arguments, as an error, for every worker.
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
 
 
 @bulk.command()

@@ -22,6 +22,8 @@ from dtrt.live.layers import should_merge
 from dtrt.stored import Stored, layer_name, trained_files
 
 T = TypeVar("T")
+Handover = tuple[tuple[Addition, ...], int]
+"""Unsaved additions, and how many forgets came before them."""
 _log = logging.getLogger(__name__)
 
 
@@ -71,10 +73,14 @@ class Store(Generic[T]):
             commit(self._written(state) if save else state)
         return Observed(len(fresh), len(addition) - len(fresh), len(state.stored.nodes) - len(stored.nodes))
 
-    def adopt(self, unsaved: tuple[Addition, ...]) -> None:
+    def handover(self) -> Handover:
+        state = self.state
+        return state.unsaved, len(tombstones.recorded(state.folder))
+
+    def adopt(self, handover: Handover) -> None:
         """Take on what another store has not saved."""
         with self._lock:
-            self.state = _replayed(self.state, unsaved)
+            self.state = _replayed(self.state, _surviving(handover, self.state.folder))
 
     def save(self) -> None:
         if not self.state.unsaved:
@@ -128,12 +134,11 @@ class Store(Generic[T]):
         def read(folder: Folder) -> State[T]:
             if folder.manifest == state.folder.manifest:
                 return state
-            forgotten = tombstones.recorded(folder)[len(tombstones.recorded(state.folder)) :]
-            unsaved = tuple(tombstones.surviving(addition, forgotten) for addition in state.unsaved)
+            unsaved = _surviving(self.handover(), folder)
             if _weights(folder) != _weights(state.folder):
                 opened = self._opened(folder)
                 return _replayed(opened, _carried(unsaved, state.saved, opened.stored))
-            if history_files(folder) == history_files(state.folder) and not forgotten:
+            if history_files(folder) == history_files(state.folder) and not unsaved:
                 return replace(state, folder=folder)
             alike = trained_files(folder) == trained_files(state.folder)
             saved = Stored.load(folder, state.saved if alike else None)
@@ -167,7 +172,7 @@ def _with(state: State[T], addition: Addition) -> State[T]:
     if stored is state.stored:
         return state
     unsaved = [*state.unsaved, addition]
-    while len(unsaved) > 1 and should_merge(len(unsaved[-2].ids), len(unsaved[-1].ids)):
+    while len(unsaved) > 1 and should_merge(*(len(one) + len(one.ids) for one in unsaved[-2:])):
         unsaved[-2:] = [unsaved[-2].followed_by(unsaved[-1])]
     return State(state.folder, state.network, state.saved, stored, tuple(unsaved))
 
@@ -178,6 +183,13 @@ def _replayed(state: State[T], unsaved: tuple[Addition, ...]) -> State[T]:
     for addition in unsaved:
         state = _with(state, without_seen(saved, _translated(addition, saved)))
     return state
+
+
+def _surviving(handover: Handover, folder: Folder) -> tuple[Addition, ...]:
+    unsaved, forgets = handover
+    return tuple(
+        tombstones.surviving(addition, tombstones.recorded(folder)[forgets:]) for addition in unsaved
+    )
 
 
 def _weights(folder: Folder) -> str:

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -102,7 +104,9 @@ def test_what_other_processes_had_not_yet_saved_is_forgotten_too_but_not_what_co
     other.observe(
         [5, "unsaved", 1, 1], [6, 2, 2, 3], ["2026-05-01", "2026-05-01", "2026-01-02", "2026-05-01"]
     )
+    sent = pickle.dumps(other)
     one.forget([5, "unsaved"], before="2026-02-01")
+    assert pickle.loads(sent).cold(5, "unsaved").all()
     left = len(one.stored.history)
     other.save()
     idle.save()
