@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dtrt.arrays import Flags, Floats, Ints, Tensors
+from dtrt.errors import InputError
 from dtrt.history.keys import Runs, changes, locate, pack, unpack
 
+MAX_EDGES = 2**30 - 1  # Entries are counted in int32.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -63,6 +65,10 @@ class Segment:
         revokes: Ints | None = None,
     ) -> Self:
         """Index edges that are in canonical order."""
+        if len(times) > MAX_EDGES:
+            raise InputError(
+                f"That makes {len(times):,} edges in one index, and the limit is {MAX_EDGES:,}. Use fewer."
+            )
         pairs, by_pair = _index_pairs(pair_keys(ends[:, 0], ends[:, 1], undirected))
         entries, nodes = np.arange(ends.size, dtype=np.int32), None
         if node_count is None:

@@ -201,3 +201,9 @@ def test_an_observation_that_is_interrupted_while_it_adds_ids_can_be_repeated(mo
         scorer.observe(["a", "b"], "c", "2026-05-01")
     scorer.observe(["a", "b"], "c", "2026-05-01")
     assert not scorer.cold(["a", "b"], "c").any()
+
+
+def test_more_edges_than_an_index_can_count_are_refused():
+    times = np.broadcast_to(0, 2**30)
+    with pytest.raises(InputError, match="the limit is 1,073,741,823"):
+        Segment.index(np.zeros((0, 2), np.int32), times, np.zeros((0, 0)), False)
