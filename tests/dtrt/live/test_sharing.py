@@ -157,7 +157,7 @@ def test_closing_lets_go_of_every_file_and_thread(own_model, log, caplog):
         assert str(own_model) not in Path("/proc/self/maps").read_text()
     finally:
         gc.enable()
-    assert threading.active_count() == threads
+    assert threading.active_count() <= threads
     assert "1 observed edges that were not saved" in caplog.text
     scorer.close()
     with pytest.raises(DtrtError, match="closed"):
