@@ -1,5 +1,6 @@
 """The processes that train one model together under torchrun. A process that trains alone is a team of one."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -77,6 +78,10 @@ def join_team(device: torch.device) -> Iterator[Team]:
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield Team(device, distributed.get_rank(), distributed.get_world_size())
+        # The group's threads must have let go of their tensors, and nothing may keep the group alive, or one of
+        # them can abort the process as Python exits.
+        distributed.barrier()
+        gc.collect()
     finally:
         if ours:
             distributed.destroy_process_group()
