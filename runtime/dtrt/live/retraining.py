@@ -5,14 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from dtrt import folder as folders
 from dtrt.errors import FolderError, InputError
 from dtrt.folder import OBSERVED, Content
 from dtrt.live.addition import Addition
 from dtrt.live.admitting import carried, trained
-from dtrt.live.applying import applied, observed
+from dtrt.live.applying import applied, number, observed
 from dtrt.live.forgetting import without
 from dtrt.live.tombstones import SECTION, Tombstone, recorded
 from dtrt.stored import Stored
@@ -81,6 +79,5 @@ def _left_over(path: Path, new: Stored, choice: str | None) -> Addition | None:
             f"Choose another folder with --model, or pass {_DROP}."
         ) from error
     # Where the new log describes a node, that stands.
-    found = [new.nodes.indices([addition.ids[at] for at in addition.described], side) for side in (0, 1)]
-    nodes = np.where(addition.is_item[addition.described], found[1], found[0])
+    nodes = number(new.nodes, addition, addition.described, {})
     return addition.describing_only(~new.described(nodes))

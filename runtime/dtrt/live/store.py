@@ -65,12 +65,12 @@ class Store(Generic[T]):
     def observe(
         self, addition: Addition, *, allow_gap: bool = False, skip_known: bool = False, save: bool = False
     ) -> Observed:
-        with self._changing(save) as (state, commit):
+        with self._changing(save) as state:
             stored = state.stored
             fresh = admitting.unseen(stored, _translated(addition, stored), skip_known)
             admitting.check_times(stored, fresh, allow_gap)
             state = _with(state, fresh)
-            commit(self._written(state) if save else state)
+            self.state = self._written(state) if save else state
         return Observed(len(fresh), len(addition) - len(fresh), len(state.stored.nodes) - len(stored.nodes))
 
     def handover(self) -> Handover:
@@ -86,8 +86,8 @@ class Store(Generic[T]):
         if not self.state.unsaved:
             self.refresh()
             return
-        with self._changing(True) as (state, commit):
-            commit(self._written(state))
+        with self._changing(True) as state:
+            self.state = self._written(state)
 
     def refresh(self) -> bool:
         with self._lock:
@@ -101,7 +101,7 @@ class Store(Generic[T]):
                 _log.warning("%s was closed with %d observed edges that were not saved.", self.path, count)
 
     def forget(self, nodes: list[str], side: str | None, before: Any) -> int:
-        with self._changing(True) as (state, commit):
+        with self._changing(True) as state:
             earlier, manifest = tombstones.recorded(state.folder), state.folder.manifest
             tombstone = forgetting(state.stored, nodes, side, before, earlier)
             rest = without(state.stored, [tombstone])
@@ -110,22 +110,18 @@ class Store(Generic[T]):
                 manifest | rest.manifest() | {"files": listed, tombstones.SECTION: [*earlier, tombstone]}
             )
             folder = folders.publish(self.path, manifest, rest.files())
-            commit(State(folder, state.network, saved := Stored.load(folder), saved))
+            self.state = State(folder, state.network, saved := Stored.load(folder), saved)
         return len(state.stored.history) - len(rest.history)
 
     @contextmanager
-    def _changing(self, on_disk: bool) -> Iterator[tuple[State[T], Callable[[State[T]], None]]]:
-        """The state to start from, and how to make another the current one. A failure changes nothing."""
-
-        def commit(state: State[T]) -> None:
-            self.state = state
-
+    def _changing(self, on_disk: bool) -> Iterator[State[T]]:
+        """The state to start from. The caller sets `state` last, so that a failure changes nothing."""
         with self._lock:
             if on_disk:
                 with folders.writing(self.path):
-                    yield self._caught_up(), commit
+                    yield self._caught_up()
             else:
-                yield self.state, commit
+                yield self.state
 
     def _caught_up(self) -> State[T]:
         """The folder as it is now, with the unsaved additions on top."""
