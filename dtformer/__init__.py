@@ -7,10 +7,13 @@ from dtrt.extras import require
 
 if TYPE_CHECKING:
     from dtformer.evaluation import evaluate
-    from dtformer.training import train
+    from dtformer.training.pipeline import train
 
 __all__ = ["evaluate", "train"]
-_HOMES = {"evaluate": ("dtformer.evaluation", ["tqdm"]), "train": ("dtformer.training", ["torch", "tqdm"])}
+_HOMES = {
+    "evaluate": ("dtformer.evaluation", ["tqdm"]),
+    "train": ("dtformer.training.pipeline", ["torch", "tqdm"]),
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -13,10 +13,10 @@ import dtexport
 import dtformer
 from dtformer.settings import PRESETS, Settings, read_config
 from dtrt import backends
-from dtrt.commands import Commands, device_option, model_option, notice
-from dtrt.folder import Folder
+from dtrt.cli.group import Commands, device_option, model_option, notice
+from dtrt.cli.reading import log_options
 from dtrt.live import retraining
-from dtrt.tables.cli import log_options
+from dtrt.storage.folder import Folder
 
 _progress_option = click.option("--progress/--no-progress", default=True, help="Show progress bars.")
 
@@ -101,7 +101,7 @@ def train(edges: str, model: Path, config: Path | None, **options: Any) -> None:
 @_progress_option
 def evaluate(model: Path, as_json: bool, **options: Any) -> None:
     """Rank held-out edges, beside EdgeBank, recency and popularity. Exports the model first if it needs to."""
-    if "exports" not in Folder.open(model).manifest:
+    if not Folder.open(model).manifest.exports:
         dtexport.export(model)
     result = dtformer.evaluate(model, **options)
     click.echo(json.dumps(asdict(result), indent=2) if as_json else result)
@@ -125,6 +125,6 @@ def export(model: Path, trt: bool, fp16: bool, device: str | None) -> None:
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 def generate(out: Path, edges: int, nodes: int, seed: int) -> None:
     """Write a made-up log to a new CSV file OUT, with repeats, communities, hubs and new nodes."""
-    from dtformer.synthetic import generate_log, write_log
+    from dtformer.data.synthetic import generate_log, write_log
 
     write_log(out, *generate_log(edges, nodes, seed))

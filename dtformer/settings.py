@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from dtrt.errors import InputError
-from dtrt.settings import FeatureSettings, Section
+from dtrt.features.settings import FeatureSettings, Section
 
 _WHERE_SETTINGS_ARE = (
-    "docs/settings.md lists them. They take no [tables], and --preset and --snapshot are options."
+    "docs/settings.md lists them. They take no [tables], and the preset and the snapshot are not among them."
 )
 
 
@@ -76,7 +76,7 @@ class TrainingSettings(Section):
         super().__post_init__()
         self.require_positive("epochs", "patience", "batch_edges", "learning_rate", "negatives")
         self.require_positive("validation_edges")
-        self.require("split", not self.refit or self.split == TrainingSettings.split, "left out with --refit")
+        self.require("split", not self.refit or self.split == TrainingSettings.split, "left out of a refit")
         self.require("averaging", self.averaging < 1, "below 1")
         self.require("hard_negatives", self.hard_negatives < 1, "below 1")
         self.require("split", len(self.split) == 3 and min(self.split) > 0, "three shares above 0")

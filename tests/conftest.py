@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 import dtexport
 import dtformer
-from dtformer.synthetic import generate_log, write_log
+from dtformer.data.synthetic import generate_log, write_log
 from tests.support import hollow_cuda
 from tests.support.fake_gpu import FakeGpu
 from tests.support.models import QUICK

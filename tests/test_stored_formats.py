@@ -1,18 +1,26 @@
 """A folder saved by a released version opens, whole, in this one."""
 
+import json
 import shutil
+from dataclasses import replace
+from functools import reduce
+from operator import getitem, setitem
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import dtformer
-from dtformer.eager import EagerRunner
-from dtformer.training import load_network
-from dtrt import Scorer
-from dtrt.exported import Exported
-from dtrt.folder import Folder
-from dtrt.info import describe
+from dtformer.network.eager import EagerRunner
+from dtformer.network.loading import load_network
+from dtrt import FolderError, Scorer
+from dtrt.backends.agreement import verify
+from dtrt.storage import folder as folders
+from dtrt.storage import formats
+from dtrt.storage.folder import Folder
+from dtrt.storage.graphs import OnnxGraphs
+from dtrt.storage.info import describe
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format_1"
 
@@ -29,7 +37,7 @@ def test_format_2_gives_the_scores_that_it_gave_when_saved_and_knows_what_it_has
     shutil.copytree(FORMAT_1.with_name("format_2"), folder, dirs_exist_ok=True)
     saved = pd.read_csv(FORMAT_1.with_name("format_2_scores.csv"), dtype={"user": str, "item": str})
     scorer = Scorer.load(folder, "cpu")
-    assert [len(layer) for layer in scorer.stored.layers] == [540, 20]
+    assert [len(layer) for layer in scorer.state.layers] == [540, 20]
     np.testing.assert_allclose(scorer.score(saved.user, saved.item, saved.time), saved.score, atol=1e-5)
     np.testing.assert_allclose(scorer.score(saved.user, saved.item), saved.untimed, atol=1e-5)
     edges = saved.user, saved.item, saved.time
@@ -44,4 +52,78 @@ def test_format_1_can_still_be_described_evaluated_and_exported():
     folder = Folder.open(FORMAT_1)
     assert (describe(folder)["edges"], describe(folder)["bipartite"]) == (400, True)
     assert dtformer.evaluate(FORMAT_1, backend="cpu", negatives=10).edges == 40
-    Exported.open(folder).verify(EagerRunner(load_network(folder, Scorer.load(FORMAT_1, "cpu").stored)))
+    verify(OnnxGraphs.open(folder), EagerRunner(load_network(folder, Scorer.load(FORMAT_1, "cpu").state)))
+
+
+def changed_copy(tmp_path, change):
+    """Format 1 as a later version might save it: changed, and with a checksum to match."""
+    file = shutil.copytree(FORMAT_1, tmp_path / "model") / "manifest.json"
+    manifest = json.loads(file.read_text())
+    del manifest["checksum"]
+    change(manifest)
+    file.write_text(json.dumps(manifest | {"checksum": folders._checksum(manifest)}))
+    return file.parent
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "named"),
+    [
+        (["labels"], {}, "section 'labels'"),
+        (["settings", "steps"], 4, "setting 'steps'"),
+        (["settings", "position"], "hour", "choice 'position=hour'"),
+        (["settings", "channels"], ["node", "type"], "choice 'channels=type'"),
+        (["schema", "types"], ["buy"], "schema field 'types'"),
+        (["schema", "clock", "zone"], "CET", "clock field 'zone'"),
+        (["schema", "edge_encoders", 0, "kind"], "text", "kind of encoder 'text'"),
+        (["schema", "node_encoders", 0, "power"], 2, "encoder field 'power'"),
+        (["grid", "offset"], 1, "grid field 'offset'"),
+        (["calibration", "knots"], [], "calibration field 'knots'"),
+        (["exports", "fp32", "opset"], 23, "export field 'opset'"),
+        (
+            ["forgotten"],
+            [{"ids": [[], []], "before": None, "after": "2026-01-01"}],
+            "tombstone field 'after'",
+        ),
+        (["files", "history_types.npy"], "history_types.0123456789abcdef.npy", "file 'history_types'"),
+    ],
+)
+def test_a_folder_that_names_anything_unknown_is_refused(tmp_path, path, value, named):
+    folder = changed_copy(
+        tmp_path, lambda manifest: setitem(reduce(getitem, path[:-1], manifest), path[-1], value)
+    )
+    with pytest.raises(FolderError, match=f"newer version.*the {named}. Upgrade"):
+        Scorer.load(folder, "cpu")
+
+
+def test_a_new_setting_cannot_be_saved_until_a_format_brings_it(tmp_path, monkeypatch):
+    path = shutil.copytree(FORMAT_1, tmp_path / "model")
+    manifest = Folder.open(path).manifest
+    newer = replace(manifest, settings=manifest.settings | {"steps": 4})
+    with pytest.raises(formats.UnknownNameError):
+        folders.publish(path, newer, {})
+    assert Folder.open(path).manifest == manifest
+
+    monkeypatch.setitem(formats._FORMAT_OF, ("setting", "steps"), 3)
+    assert folders.publish(path, manifest, {}).manifest.format_version == 1
+    assert folders.publish(path, newer, {}).manifest.format_version == 3
+    with pytest.raises(FolderError, match="has format 3, and this dtrt reads up to 2"):
+        Folder.open(path)
+
+
+def test_the_released_formats_never_grow():
+    """They have what the fixtures name, and these few more. Anything new needs a new format."""
+    manifests = [
+        json.loads((FORMAT_1.with_name(f"format_{n}") / "manifest.json").read_text()) for n in (1, 2)
+    ]
+    named = {(kind, name) for one in manifests for kind, names in formats._names(one) for name in names}
+    listed = {key for key, number in formats._FORMAT_OF.items() if number <= 2}
+    assert " ".join(sorted(name for _, name in listed - named)) == (
+        "before forgotten fp16 history=snapshot ids intersect=gru intersect=mlp mixed_precision occurrence=both "
+        "occurrence=pair position=age tags trained"
+    )
+
+
+def test_a_manifest_is_written_as_it_was_read():
+    saved = json.loads((FORMAT_1 / "manifest.json").read_text())
+    del saved["checksum"]
+    assert Folder.open(FORMAT_1).manifest.to_json() == saved

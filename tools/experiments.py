@@ -14,10 +14,10 @@ import torch
 
 import dtexport
 import dtformer
-from dtformer.dataset import Dataset
-from dtformer.training import Report
+from dtformer.data.dataset import Dataset
+from dtformer.training.pipeline import Report
 from dtrt import Scorer
-from dtrt.folder import Folder
+from dtrt.storage.folder import Folder
 from reporting import identify
 
 files_argument = click.argument(
@@ -55,7 +55,7 @@ def trained(file: Path, threads: int, **options: Any) -> Iterator[tuple[Scorer, 
         seconds = time.perf_counter() - began
         dtexport.export(folder)
         scorer = Scorer.load(folder, threads=threads)
-        yield scorer, Dataset.restore(scorer.stored, Folder.open(folder).manifest["split"]), report, seconds
+        yield scorer, Dataset.restore(scorer.state, Folder.open(folder).manifest.split), report, seconds
 
 
 def spread(values: Iterable[float]) -> str:

@@ -19,7 +19,7 @@ import torch
 
 import dtexport
 import dtformer
-from dtformer.synthetic import generate_log
+from dtformer.data.synthetic import generate_log
 from dtrt.backends import ACCELERATORS
 from gpu import parity
 from gpu.main_job import run_main_job

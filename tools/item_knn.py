@@ -8,16 +8,16 @@ import numpy as np
 from implicit.nearest_neighbours import BM25Recommender, CosineRecommender
 from scipy.sparse import csr_matrix
 
-from dtformer.dataset import Dataset
-from dtformer.negatives import Contest
+from dtformer.data.dataset import Dataset
+from dtformer.data.negatives import CandidateLists
 from dtrt.arrays import Floats
 
 NEIGHBOURS = 200
 
 
-def scorers(data: Dataset, split: range, threads: int) -> dict[str, Callable[[Contest], Floats]]:
+def scorers(data: Dataset, split: range, threads: int) -> dict[str, Callable[[CandidateLists], Floats]]:
     """Similarities come from every edge before the split, and a source's items from every edge before the query."""
-    ends, nodes = data.edges.ends[: split.start], len(data.nodes)
+    ends, nodes = data.index.ends[: split.start], len(data.nodes)
     bought = csr_matrix((np.ones(len(ends)), ends.T), (nodes, nodes))
     found = {}
     for name, kind in (("BM25", BM25Recommender), ("cosine", CosineRecommender)):
@@ -28,13 +28,15 @@ def scorers(data: Dataset, split: range, threads: int) -> dict[str, Callable[[Co
     return found
 
 
-def _score(data: Dataset, similarity: csr_matrix, contest: Contest) -> Floats:
-    history = data.edges
-    runs, scores = history.by_node, np.empty(contest.candidates.shape)
-    places = zip(runs.start(contest.src), runs.stop(contest.src, history.cut(contest.now)), strict=True)
+def _score(data: Dataset, similarity: csr_matrix, lists: CandidateLists) -> Floats:
+    history = data.index
+    runs, scores = history.by_node, np.empty(lists.candidates.shape)
+    places = zip(
+        runs.start(lists.src), runs.stop(lists.src, history.count_before(lists.cutoffs)), strict=True
+    )
     for row, (start, stop) in enumerate(places):
-        items = history.ends.take(runs.entries(np.arange(start, stop)) ^ 1)
+        items = history.neighbours(np.arange(start, stop))
         totals = np.asarray(similarity[items].sum(axis=0)).ravel()
         totals[items] = -1  # As the library's `recommend` does, pass over what the source already has.
-        scores[row] = totals[contest.candidates[row]]
+        scores[row] = totals[lists.candidates[row]]
     return scores

@@ -53,7 +53,7 @@ async def _client(
 def load_test(model: Path, requests: int, clients: int = 32, seed: int = 0) -> dict[str, float]:
     """Two equal rounds, of which the first warms up. A reply with a wrong score counts as an error."""
     scorer, rng = Scorer.load(model, "cpu"), np.random.default_rng(seed)
-    nodes, memory, errors = scorer.stored.nodes, [], 0
+    nodes, memory, errors = scorer.state.nodes, [], 0
 
     async def run(port: int, bodies: list[bytes]) -> dict[int, tuple[float, bytes]]:
         queue, replies = enumerate(bodies), {}

@@ -29,12 +29,12 @@ def measure(file: Path, threads: int, settings: dict[str, Any], split: str, edge
     with trained(file, threads, **settings) as (scorer, data, _, seconds):
         seed = settings["seed"]
         scorers = {
-            MODEL: partial(runtime_logits, scorer.model),
+            MODEL: partial(runtime_logits, scorer.predictor),
             "LightGBM": lightgbm_baseline.Baseline(data, seed, threads).score,
         }
         if data.schema.bipartite:
             scorers |= item_knn.scorers(data, data.test if split == "test" else data.validation, threads)
-        protocol, calibration = PROTOCOLS[settings["history"]], scorer.stored.calibration
+        protocol, calibration = PROTOCOLS[settings["history"]], scorer.state.calibration
         result = rank_edges(
             data, scorers, calibration, protocol=protocol, split=split, edges=edges, seed=seed
         )

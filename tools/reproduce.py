@@ -65,7 +65,10 @@ def measure(file: Path, threads: int, settings: dict[str, Any], ranked_edges: in
     ):
 
         def metrics(**options: Any) -> dict[str, float]:
-            scorers, calibration = {MODEL: partial(runtime_logits, scorer.model)}, scorer.stored.calibration
+            scorers, calibration = (
+                {MODEL: partial(runtime_logits, scorer.predictor)},
+                scorer.state.calibration,
+            )
             result = rank_edges(
                 data, scorers, calibration, protocol="paper", seed=settings["seed"], **options
             )

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from dtformer.dataset import Dataset, sample
-from dtformer.negatives import Contest
+from dtformer.data.dataset import Dataset, sample
+from dtformer.data.negatives import CandidateLists
 from dtrt.arrays import Flags, Ints
 from dtrt.errors import InputError
-from dtrt.history import pack, unpack
+from dtrt.history import pack
+from dtrt.history.entries import SOURCE, side_of
+from dtrt.history.keys import ranges
 
 PROTOCOLS = {
     "default": "random destinations, filtered",
@@ -24,14 +26,14 @@ class Protocol:
         if name not in PROTOCOLS:
             raise InputError(f"There is no protocol {name!r}. Choose one of {', '.join(PROTOCOLS)}.")
         if name == "paper" and data.features.settings.history != "event":
-            raise InputError("The paper's protocol needs a model that was trained with --history event.")
+            raise InputError("The paper's protocol needs a model from `dtformer train --history event`.")
         if negatives < 1 or seed < 0:
             raise InputError("Evaluation needs at least one negative, and a seed from 0.")
         self.name, self._data, self._split, self._seed = name, data, split, seed
         self._pool = data.destinations(split)
         self.negatives = len(self._pool) if name == "all" else negatives
         rng = np.random.default_rng([seed, 2])
-        self._ends, self._now = data.queries(np.arange(split.start, split.stop), rng)
+        self._real = data.queries(np.arange(split.start, split.stop), rng)
         self._rng = rng
 
     def choose(self, count: int | None) -> Ints:
@@ -46,20 +48,21 @@ class Protocol:
         return every[np.isin(self.groups(every), self.groups(chosen))]
 
     def sources(self, positions: Ints) -> Ints:
-        return self._ends[:, 0].take(positions - self._split.start)
+        return self._real.ends[:, 0].take(positions - self._split.start)
 
     def groups(self, positions: Ints) -> Ints:
         """pack(snapshot, source) of each edge."""
         features = self._data.features
-        return pack(features.grid.index(self._data.edges.times[positions]), self.sources(positions))
+        return pack(features.grid.index(self._data.index.times[positions]), self.sources(positions))
 
-    def draw(self, positions: Ints) -> tuple[Contest, Flags]:
+    def draw(self, positions: Ints) -> tuple[CandidateLists, Flags]:
         """Candidates, and which of the negatives count.
 
         Column 0 is the real destination. Column 1 is a uniform draw, which calibration is judged against whatever
         the protocol. The negatives follow.
         """
-        ends, now = self._ends[positions - self._split.start], self._now[positions - self._split.start]
+        real = self._real[positions - self._split.start]
+        ends, cutoffs = real.ends, real.cutoffs
         candidates = np.empty((len(positions), 2 + self.negatives), np.int64)
         candidates[:, 0] = ends[:, 1]
         keys = self.groups(positions) if self.name == "roland" else positions
@@ -69,34 +72,36 @@ class Protocol:
             if self.name == "all":
                 candidates[row, 2:] = rng.permutation(self._pool)
             elif self.name == "tgb":
-                past = rng.permutation(self._past_destinations(ends[row, 0], now[row]))[: self.negatives // 2]
+                past = rng.permutation(self._past_destinations(ends[row, 0], cutoffs[row]))[
+                    : self.negatives // 2
+                ]
                 candidates[row, 2 + rng.permutation(self.negatives)[: len(past)]] = past
-        contest = Contest(ends[:, 0], candidates, now)
-        return contest, self._kept(positions, contest)
+        lists = CandidateLists(ends[:, 0], candidates, cutoffs)
+        return lists, self._kept(positions, lists)
 
-    def _past_destinations(self, src: int, now: int) -> Ints:
-        history, node = self._data.edges, np.array([src])
+    def _past_destinations(self, src: int, cutoff: int) -> Ints:
+        history, node = self._data.index, np.array([src])
         runs = history.by_node
-        _, entries = unpack(runs.keys[runs.start(node)[0] : runs.stop(node, history.cut(np.array([now])))[0]])
-        return np.unique(
-            history.ends.take((entries if self._data.schema.symmetric else entries[entries % 2 == 0]) ^ 1)
-        )
+        places = ranges(runs.start(node), runs.stop(node, history.count_before(np.array([cutoff]))))
+        if not self._data.schema.symmetric:
+            places = places[side_of(runs.entries(places)) == SOURCE]
+        return np.unique(history.neighbours(places))
 
-    def _kept(self, positions: Ints, contest: Contest) -> Flags:
+    def _kept(self, positions: Ints, lists: CandidateLists) -> Flags:
         """Filtering drops the negatives that the source really links to in the edge's snapshot."""
-        negatives, features = contest.candidates[:, 2:], self._data.features
+        negatives, features = lists.candidates[:, 2:], self._data.features
         if self.name == "paper":
-            kept: Flags = negatives != contest.candidates[:, :1]
+            kept: Flags = negatives != lists.candidates[:, :1]
             return kept
-        history, times = self._data.edges, self._data.edges.times[positions, None]
+        history, times = self._data.index, self._data.index.times[positions, None]
         start, width = features.grid.start(times), features.grid.width
         if self.name == "tgb" and features.settings.history == "event":  # TGB filters by the timestamp.
             start, width = times, 1
-        groups = history.find_pairs(contest.src[:, None], negatives)
+        groups = history.find_pairs(lists.src[:, None], negatives)
         row, column = np.nonzero(groups < len(history.pairs))
         before, after = (
-            history.by_pair.stop(groups[row, column], history.cut(moment[row, 0]))
-            for moment in (start, start + width)
+            history.by_pair.stop(groups[row, column], history.count_before(cutoff[row, 0]))
+            for cutoff in (start, start + width)
         )
         kept = np.ones(negatives.shape, bool)
         kept[row, column] = before == after

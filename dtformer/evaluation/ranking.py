@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from dtformer.dataset import Dataset
+from dtformer.data.dataset import Dataset
+from dtformer.data.negatives import CandidateLists
 from dtformer.evaluation import metrics
 from dtformer.evaluation.baselines import baseline_scores
 from dtformer.evaluation.protocols import Protocol
 from dtformer.evaluation.results import MODEL, Evaluation
-from dtformer.negatives import Contest
 from dtformer.progress import progress_bar
 from dtrt.arrays import Flags, Floats, Ints
-from dtrt.calibration import Calibration
 from dtrt.errors import BackendError, InputError
-from dtrt.history import unpack
+from dtrt.history import Queries, unpack
+from dtrt.storage.calibration import Calibration
 
-Scorers = Mapping[str, Callable[[Contest], Floats]]
+Scorers = Mapping[str, Callable[[CandidateLists], Floats]]
 """By name, functions that give (edges, candidates) logits."""
 _PAIRS_AT_ONCE = 2**17
 _PERIODS = 10
@@ -47,12 +47,12 @@ def rank_edges(
     blocks, kinds, contested = defaultdict(list), [], []
     with progress_bar(split.capitalize(), len(positions), progress) as bar:
         for first in range(0, len(positions), step):
-            contest, kept = rules.draw(positions[first : first + step])
-            scores = {name: scorer(contest) for name, scorer in scorers.items()}
-            scores |= baseline_scores(data.features.history, contest)
+            lists, kept = rules.draw(positions[first : first + step])
+            scores = {name: scorer(lists) for name, scorer in scorers.items()}
+            scores |= baseline_scores(data.features.history, lists)
             for name, score in scores.items():
                 blocks[name].append(_outcomes(name, score, kept))
-            kinds.append(_kinds(data, contest.src, contest.candidates[:, 0], contest.now))
+            kinds.append(_kinds(data, lists.src, lists.candidates[:, 0], lists.cutoffs))
             contested.append(kept.any(axis=1))
             bar.update(len(kept))
 
@@ -73,7 +73,7 @@ def rank_edges(
     def summary(rows: Flags) -> dict[str, dict[str, float]]:
         return {name: _summarise(rules, positions[rows], *each[:3, rows]) for name, each in outcomes.items()}
 
-    times, clock = data.edges.times[positions], data.schema.clock
+    times, clock = data.index.times[positions], data.schema.clock
     period = np.unique(times[np.arange(_PERIODS) * len(times) // _PERIODS])
     over_time: list[dict[str, Any]] = [
         {"from": clock.show(int(start)), "mrr": {name: row["mrr"] for name, row in summary(rows).items()}}
@@ -100,8 +100,8 @@ def _held_out(data: Dataset, split: str) -> range:
         raise InputError(f"There is no held-out split {split!r}. Choose test or validation.")
     if split == "test" and not data.test:
         raise InputError(
-            "This model has no test edges: it was trained with --refit, or they were forgotten. "
-            "Observe later edges, or evaluate one that was trained without it."
+            "This model has no test edges: it is a refit, or they were forgotten. "
+            "Observe later edges, or evaluate one that is not."
         )
     if not data.validation and split == "validation":
         raise InputError("This model's validation edges have been forgotten. Evaluate its test edges.")
@@ -117,11 +117,11 @@ def _outcomes(name: str, scores: Floats, kept: Flags) -> Floats:
     return np.stack([metrics.ranks(real, negatives, kept), real, fake, scores[:, 1]])
 
 
-def _kinds(data: Dataset, src: Ints, dst: Ints, now: Ints) -> Any:
-    history = data.edges
+def _kinds(data: Dataset, src: Ints, dst: Ints, cutoffs: Ints) -> Any:
+    history = data.index
     groups = history.find_pairs(src, dst)
-    repeated = history.by_pair.stop(groups, history.cut(now)) > history.by_pair.start(groups)
-    cold = data.features.cold(np.stack([src, dst], axis=1), now).any(axis=1)
+    repeated = history.by_pair.stop(groups, history.count_before(cutoffs)) > history.by_pair.start(groups)
+    cold = data.features.cold(Queries(np.stack([src, dst], axis=1), cutoffs)).any(axis=1)
     return np.select([repeated, cold], ["repeated", "cold"], "new")
 
 

@@ -1,10 +1,10 @@
 """One self-contained HTML page about an evaluation: no scripts, and nothing fetched."""
 
 from html import escape
-from typing import Any
 
 from dtformer.evaluation import charts
 from dtformer.evaluation.results import MODEL, Evaluation
+from dtrt.storage.manifest import Manifest
 
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif; }
@@ -20,8 +20,8 @@ th:first-child, td:first-child { text-align: left; padding-left: 0; }
 """
 
 
-def render(result: Evaluation, manifest: dict[str, Any], name: str) -> str:
-    overall, training = result.metrics["overall"], manifest["training"]
+def render(result: Evaluation, manifest: Manifest, name: str) -> str:
+    overall, training = result.metrics["overall"], manifest.training
     rival = max((scorer for scorer in overall if scorer != MODEL), key=lambda scorer: overall[scorer]["mrr"])
     epochs = list(enumerate(training["epochs"], start=1))
     curves = {
@@ -91,8 +91,8 @@ def render(result: Evaluation, manifest: dict[str, Any], name: str) -> str:
 <h1>Evaluation of {escape(name)}</h1>
 <p><strong>MRR {overall[MODEL]["mrr"]:.3f}</strong>, where the best simple rule ({escape(rival)}) reaches
 {overall[rival]["mrr"]:.3f}.</p>
-<p class="note">{escape(result.title)}<br>The {escape(manifest["preset"])} preset, on {manifest["edges"]:,} edges,
-{manifest["nodes"]:,} nodes and {manifest["snapshots"]:,} snapshots.</p>
+<p class="note">{escape(result.title)}<br>The {escape(manifest.preset)} preset, on {manifest.edges:,} edges,
+{manifest.nodes:,} nodes and {manifest.snapshots:,} snapshots.</p>
 <div class="charts">{sections}</div>
 <h2>By kind of edge</h2>
 <p class="note">A repeated pair had this edge before. A cold node had no edge at all. The rest are new pairs.</p>

@@ -1,20 +1,21 @@
 """Evaluate a saved model on the runtime."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dtformer.dataset import Dataset
+from dtformer.data.dataset import Dataset
+from dtformer.data.negatives import CandidateLists
 from dtformer.evaluation.ranking import rank_edges
 from dtformer.evaluation.report import render
 from dtformer.evaluation.results import MODEL, Evaluation
-from dtformer.negatives import Contest
 from dtrt import Scorer
 from dtrt.arrays import Floats
 from dtrt.errors import InputError
-from dtrt.folder import Folder, write_file
-from dtrt.model import Model
+from dtrt.scoring.predictor import Predictor
+from dtrt.storage.folder import write_file
 
 
 def evaluate(
@@ -34,18 +35,17 @@ def evaluate(
         raise InputError(
             f"The report cannot be written to {page}. Name an .html file in a folder that exists."
         )
-    manifest, loaded = Folder.open(model).manifest, Scorer.load(model, backend, device=device).model
-    data = Dataset.restore(loaded.stored, manifest["split"])
-    result = rank_edges(data, {MODEL: partial(runtime_logits, loaded)}, loaded.stored.calibration, **options)
+    scorer = Scorer.load(model, backend, device=device)
+    manifest, predictor = scorer.folder.manifest, scorer.predictor
+    data = Dataset.restore(predictor.state, manifest.split)
+    result = rank_edges(
+        data, {MODEL: partial(runtime_logits, predictor)}, predictor.state.calibration, **options
+    )
     if page:
-        write_file(
-            page,
-            render(result, manifest | loaded.stored.facts(), Path(model).resolve().name).encode(
-                errors="replace"
-            ),
-        )
+        current = replace(manifest, **predictor.state.manifest_fields())
+        write_file(page, render(result, current, Path(model).resolve().name).encode(errors="replace"))
     return result
 
 
-def runtime_logits(model: Model, contest: Contest) -> Floats:
-    return model.run(*contest.pairs()).reshape(contest.candidates.shape)
+def runtime_logits(predictor: Predictor, lists: CandidateLists) -> Floats:
+    return predictor.run(lists.queries()).reshape(lists.candidates.shape)

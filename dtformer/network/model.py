@@ -16,7 +16,7 @@ class DTFormer(nn.Module):
 
     def __init__(self, settings: Settings, features: FeatureBuilder) -> None:
         super().__init__()
-        example = features.build(np.zeros((1, 2), np.int64), features.moments(None, 1))
+        example = features.build(features.queries(np.zeros((1, 2), np.int64)))
         widths = {name: array.shape[-1] for name, array in example.items()}
         self.front = Front(settings, widths)
         self.encoders = nn.ModuleDict(

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from dtrt.backends.nvidia import device_number
-from dtrt.errors import InputError
+from dtrt.backends.nvidia.gpu import device_number
+from dtrt.errors import Hint, InputError
 from dtrt.extras import require
-from dtrt.folder import Folder
+from dtrt.storage.folder import Folder
 
 __all__ = ["export"]
 
@@ -24,7 +24,11 @@ def export(
     """
     number = device_number(device)
     if number is not None and not trt:
-        raise InputError("Only engines are built for a device. Add --trt, or leave out --device.")
+        raise InputError(
+            "Only engines are built for a device.",
+            Hint(" Add {}", "trt", True),
+            Hint(", or leave out {}.", "device"),
+        )
     folder = Folder.open(model)
     for module in ("torch", "onnx", "onnxscript"):
         require(module, "train")

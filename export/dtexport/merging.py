@@ -1,10 +1,8 @@
 """Join the stages into one graph, so that ONNX Runtime runs them in one call and on one device."""
 
-from typing import get_args
-
 import onnx
 
-from dtrt.batches import Output
+from dtrt.features.axes import OUTPUTS
 
 
 def merge(stages: dict[str, onnx.ModelProto]) -> onnx.ModelProto:
@@ -20,6 +18,6 @@ def merge(stages: dict[str, onnx.ModelProto]) -> onnx.ModelProto:
         merged.node.extend(graph.node)
         merged.initializer.extend(graph.initializer)
         merged.input.extend(value for value in model.graph.input if value.name not in known)
-        merged.output.extend(value for value in model.graph.output if value.name in get_args(Output))
+        merged.output.extend(value for value in model.graph.output if value.name in OUTPUTS)
         known.update(shared.values())
     return onnx.helper.make_model(merged, opset_imports=model.opset_import, ir_version=model.ir_version)

@@ -1,16 +1,17 @@
 """Compare the graphs with PyTorch, on real pairs and at shapes that were not traced."""
 
-from typing import Any, get_args
-
 import numpy as np
 
-from dtformer.eager import EagerRunner
 from dtformer.network import DTFormer
+from dtformer.network.eager import EagerRunner
 from dtrt.arrays import Floats, Tensors
+from dtrt.backends.agreement import require_agreement
 from dtrt.backends.ort import cpu_session
-from dtrt.batches import Output
-from dtrt.exported import MERGED, Precision, require_agreement
 from dtrt.features import FeatureBuilder
+from dtrt.features.axes import OUTPUTS, Output
+from dtrt.storage.calibration import Calibration
+from dtrt.storage.graphs import MERGED
+from dtrt.storage.manifest import Precision
 
 Case = tuple[Tensors, Tensors]
 _CASE_BYTES = 256 * 2**20
@@ -32,7 +33,8 @@ class _Chain:
 
 def parity_cases(network: DTFormer, features: FeatureBuilder) -> list[Case]:
     """Inputs with PyTorch's outputs. The first is small and mixed, and becomes the folder's reference."""
-    history, rng = features.history, np.random.default_rng(0)
+    history = features.history
+    rng = np.random.default_rng(0)
     edges, stranger = len(history), history.node_count
     most = max(_CASE_BYTES // network.pair_bytes, 3)
 
@@ -42,26 +44,22 @@ def parity_cases(network: DTFormer, features: FeatureBuilder) -> list[Case]:
         # Real edges score near 1, where a sigmoid hides errors, so every other one gets another destination.
         ends[1::2, 1] = history.at(rng.integers(edges, size=len(ends) // 2)).ends[:, 1]
         ends[2::7, 0] = stranger
-        return features.build(ends, features.moments(real.times, len(ends)))
+        return features.build(features.queries(ends, real.times))
 
     batches = [
         real_pairs(24, edges),
         real_pairs(1, edges),
         real_pairs(257, edges),
         real_pairs(9, edges // 10 + 1),  # Early, so windows are short.
-        features.build(
-            history.at(np.array([edges // 2, edges - 1])).ends.astype(np.int64), features.moments(None, 2)
-        ),
-        features.build(np.full((1, 2), stranger), features.moments(None, 1)),  # Every axis at 1.
+        features.build(features.queries(history.at(np.array([edges // 2, edges - 1])).ends.astype(np.int64))),
+        features.build(features.queries(np.full((1, 2), stranger))),  # Every axis at 1.
     ]
     runner = EagerRunner(network)
-    return [
-        (inputs, {output: runner.run(inputs, output) for output in get_args(Output)}) for inputs in batches
-    ]
+    return [(inputs, {output: runner.run(inputs, output) for output in OUTPUTS}) for inputs in batches]
 
 
 def check_graphs(
-    graphs: dict[str, bytes], cases: list[Case], calibration: dict[str, Any], precision: Precision
+    graphs: dict[str, bytes], cases: list[Case], calibration: Calibration, precision: Precision
 ) -> float:
     """The largest difference, over the chain and the merged graph. Raises if it is past the tolerance."""
     runners = (

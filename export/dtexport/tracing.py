@@ -5,29 +5,21 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import get_args
 
 import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
 
-from dtformer.eager import to_torch
 from dtformer.network import DTFormer
-from dtrt.batches import Output
-from dtrt.exported import Precision
+from dtformer.network.eager import to_torch
 from dtrt.features import FeatureBuilder
+from dtrt.features.axes import INPUTS, OUTPUTS
+from dtrt.storage.manifest import Precision, Shapes
 
 _OPSET = 18  # Later ones bring a fused Attention that TensorRT does not build at every size.
-_AXES = {
-    "pairs": {0: "pairs"},
-    "pair_summary": {0: "pairs"},
-    "pooled": {0: "pairs"},
-    "intersect": {0: "pairs", 2: "slots"},
-    "node_summary": {0: "views"},
-    "affinity": {0: "views"},
-}
-_SLOT_AXES = {0: "views", 1: "slots"}
+# The dynamic axes of what passes between stages. All else that a stage gives has a row for each pair.
+_BETWEEN = {"slots": {0: "views", 1: "slots"}, "intersect": {0: "pairs", 2: "slots"}}
 
 
 class _Stage(nn.Module):
@@ -40,9 +32,7 @@ class _Stage(nn.Module):
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         cast = (tensor.to(self.dtype) if tensor.is_floating_point() else tensor for tensor in tensors)
         outputs = self.stage(dict(zip(self.names, cast, strict=True)))
-        return tuple(
-            tensor.float() if name in get_args(Output) else tensor for name, tensor in outputs.items()
-        )
+        return tuple(tensor.float() if name in OUTPUTS else tensor for name, tensor in outputs.items())
 
 
 def trace(network: DTFormer, features: FeatureBuilder, precision: Precision) -> dict[str, onnx.ModelProto]:
@@ -50,9 +40,7 @@ def trace(network: DTFormer, features: FeatureBuilder, precision: Precision) -> 
     network = copy.deepcopy(network).to(dtype)
     # An axis traced at size 1 can freeze there, so there are several pairs and several patches of every size.
     ends = features.history.node_count + np.arange(10).reshape(5, 2)
-    tensors = to_torch(
-        features.build(ends, features.moments(None, len(ends)), padding=2 * max(network.head.sizes) + 6)
-    )
+    tensors = to_torch(features.build(features.queries(ends), padding=2 * max(network.head.sizes) + 6))
     graphs = {}
     for name, stage in network.stages().items():
         outputs = stage(
@@ -77,7 +65,7 @@ def trace(network: DTFormer, features: FeatureBuilder, precision: Precision) -> 
     return graphs
 
 
-def input_shapes(model: onnx.ModelProto) -> dict[str, list[int | str]]:
+def input_shapes(model: onnx.ModelProto) -> Shapes:
     return {
         value.name: [axis.dim_param or axis.dim_value for axis in value.type.tensor_type.shape.dim]
         for value in model.graph.input
@@ -85,9 +73,9 @@ def input_shapes(model: onnx.ModelProto) -> dict[str, list[int | str]]:
 
 
 def _axes(tensor: str) -> dict[int, str]:
-    if tensor in get_args(Output):
-        return _AXES["pairs"]
-    return _AXES.get("pooled" if tensor.startswith("pooled_") else tensor, _SLOT_AXES)
+    if tensor in INPUTS:
+        return dict(enumerate(INPUTS[tensor].axes))
+    return _BETWEEN.get(tensor, {0: "pairs"})
 
 
 def _tidy(model: onnx.ModelProto) -> onnx.ModelProto:

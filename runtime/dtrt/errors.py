@@ -1,8 +1,65 @@
-"""Errors that users can act on. Each message is one line: the place, the cause and the remedy."""
+"""Errors that users can act on. Each message is one line: the place, the cause and the remedy.
+
+A remedy often names a setting, which the command line, Python and HTTP each spell in their own way. So a message is
+made of parts, and the part that names a setting is a `Hint`:
+
+    InputError("The time is far ahead. Fix it", Hint(", or pass {}", "allow_gap", True), ".")
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import TypeAlias
+
+Spelling: TypeAlias = Callable[[str, object], str | None]
+"""From a setting's name and value to how a front door writes them, or to None if it has no such setting."""
+
+
+@dataclass(frozen=True)
+class Hint:
+    """Words with a setting in place of `{}`. A front door that lacks the setting leaves them out."""
+
+    words: str
+    setting: str
+    value: object = None
+
+    def worded(self, spell: Spelling) -> str:
+        spelled = spell(self.setting, self.value)
+        return "" if spelled is None else self.words.replace("{}", spelled)
 
 
 class DtrtError(Exception):
-    """Root of every error that this project raises on purpose."""
+    """Root of every error that this project raises on purpose. `str` words it for Python."""
+
+    keywords: Collection[str] | None = None
+    """The keywords that the failed call takes, if it does not take every setting that the message may name."""
+
+    def __init__(self, *parts: "Part") -> None:
+        super().__init__(*parts)
+
+    def worded(self, spell: Spelling) -> str:
+        """The message. An error within it is quoted without its full stop."""
+        words = []
+        for part in self.args:
+            if isinstance(part, DtrtError):
+                words.append(part.worded(spell).rstrip("."))
+            else:
+                words.append(part.worded(spell) if isinstance(part, Hint) else part)
+        return "".join(words)
+
+    @property
+    def without_hints(self) -> str:
+        return self.worded(lambda _name, _value: None)
+
+    def __str__(self) -> str:
+        return self.worded(self._as_keyword)
+
+    def _as_keyword(self, name: str, value: object) -> str | None:
+        if self.keywords is not None and name not in self.keywords:
+            return None
+        return f"`{name}`" if value is None else f"{name}={value!r}"
+
+
+Part: TypeAlias = str | Hint | DtrtError
 
 
 class InputError(DtrtError, ValueError):
@@ -27,15 +84,10 @@ class UnavailableError(BackendError):
     @property
     def without_remedy(self) -> str:
         """The first sentence, for a caller that has other advice to give."""
-        return str(self).partition(". ")[0]
+        return self.without_hints.partition(". ")[0]
 
 
-class MissingExtraError(UnavailableError):
-    """An optional dependency is not installed."""
-
-    def __init__(self, module: str, extra: str) -> None:
-        super().__init__(module, extra)
-
-    def __str__(self) -> str:
-        module, extra = self.args
-        return f"{module} is not installed. Add the '{extra}' extra: pip install '.[{extra}]' in a checkout."
+def missing_extra(module: str, extra: str) -> UnavailableError:
+    return UnavailableError(
+        f"{module} is not installed. Add the '{extra}' extra: pip install '.[{extra}]' in a checkout."
+    )

@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from dtrt.errors import BackendError, MissingExtraError
+from dtrt.errors import BackendError, missing_extra
 
 
 def require(module: str, extra: str) -> ModuleType:
@@ -11,7 +11,7 @@ def require(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except (ImportError, OSError) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-            raise MissingExtraError(module, extra) from error
+            raise missing_extra(module, extra) from error
         raise BackendError(
             f"{module} is installed but does not load: {error}. Reinstall the '{extra}' extra."
         ) from error

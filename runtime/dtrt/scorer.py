@@ -1,44 +1,62 @@
 """The runtime's Python interface."""
 
+import inspect
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from functools import wraps
+from typing import Any, ParamSpec, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dtrt.arrays import Flags, Floats
 from dtrt.backends import Backend, checked_choice, open_backend
-from dtrt.batches import default_threads
 from dtrt.errors import DtrtError, InputError
-from dtrt.exported import Exported
-from dtrt.folder import Folder
-from dtrt.live.given import from_columns
-from dtrt.live.store import Handover, Observed, Store
-from dtrt.model import Model
-from dtrt.nodes import read_ids
-from dtrt.recommending import Recommender
-from dtrt.stored import Stored
+from dtrt.live.live_folder import Handover, LiveFolder, Observed
+from dtrt.scoring.batches import default_threads
+from dtrt.scoring.explaining import Explanation, explain
+from dtrt.scoring.predictor import Predictor
+from dtrt.scoring.recommending import Recommender
+from dtrt.storage.folder import Folder
+from dtrt.storage.graphs import OnnxGraphs
+from dtrt.storage.state import ModelState
+from dtrt.tables.readers.additions import from_columns
+from dtrt.tables.readers.removals import read_removal
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+P = ParamSpec("P")
+T = TypeVar("T")
 
-    from dtrt.explaining import Explanation
+
+def _naming_own_keywords(method: Callable[P, T]) -> Callable[P, T]:
+    """The readers and the folder have more settings than a method offers, which its errors must not suggest."""
+    keywords = frozenset(inspect.signature(method).parameters)
+
+    @wraps(method)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return method(*args, **kwargs)
+        except DtrtError as error:
+            error.keywords = keywords
+            raise
+
+    return call
 
 
 class Scorer:
     """Scores pairs against a stored history, and adds to it. Threads may share one.
 
     `src`, `dst` and `time` are the user's own ids and times: lists, NumPy arrays or data-frame columns.
-    A single value stands for every pair. With no time, the moment is just after the last stored edge.
+    A single value stands for every pair. With no time, a pair sees all of history.
     """
 
     def __init__(
         self, path: str | os.PathLike[str], backend: Callable[[Folder], Backend], threads: int
     ) -> None:
-        self._open_store: Store[Backend] | None = Store(path, backend)
+        self._open: LiveFolder[Backend] | None = LiveFolder(path, backend)
         self._opener, self._threads = backend, threads
 
     @classmethod
+    @_naming_own_keywords
     def load(
         cls,
         path: str | os.PathLike[str] = "model",
@@ -56,60 +74,60 @@ class Scorer:
         return cls(path, _Opener(backend, fp16, threads, checked_choice(backend, device)), threads)
 
     @property
-    def _store(self) -> Store[Backend]:
-        if (store := self._open_store) is None:
+    def _live(self) -> LiveFolder[Backend]:
+        if (live := self._open) is None:
             raise DtrtError("This Scorer is closed. Load another.")
-        return store
+        return live
 
     @property
-    def model(self) -> Model:
+    def predictor(self) -> Predictor:
         """The network with the history as it is now. Later changes do not reach it."""
-        state = self._store.state
-        return Model(state.stored, state.network.here(), self._threads)
+        version = self._live.version
+        return Predictor(version.state, version.network.here(), self._threads)
 
     @property
-    def stored(self) -> Stored:
-        return self._store.state.stored
+    def state(self) -> ModelState:
+        return self._live.version.state
 
     @property
     def folder(self) -> Folder:
         """The model folder, as it was when last read or written."""
-        return self._store.state.folder
+        return self._live.version.folder
 
     @property
     def backend(self) -> str:
         """The backend in use."""
-        return self.model.backend.name
+        return self.predictor.backend.name
 
     @property
     def device(self) -> int | None:
         """The number of the NVIDIA GPU in use, if one is."""
-        return self.model.backend.device
+        return self.predictor.backend.device
 
     @property
     def passed_over(self) -> dict[str, str]:
         """Each faster backend or route that was tried and not taken, and why."""
-        return dict(self.model.backend.passed_over)
+        return dict(self.predictor.backend.passed_over)
 
     def score(self, src: Any, dst: Any, time: Any = None) -> Floats:
         """For each pair, the float64 probability that it is real when set against one random destination."""
-        model = self.model
-        return model.scores(*model.queries(src, dst, time))
+        predictor = self.predictor
+        return predictor.scores(predictor.queries(src, dst, time))
 
     def embed(self, src: Any, dst: Any, time: Any = None) -> tuple[Floats, Floats]:
         """The final embeddings of the sources and of the destinations, each (pairs, width). Both depend on the pair."""
-        model = self.model
-        embeddings = model.run(*model.queries(src, dst, time), "embeddings")
+        predictor = self.predictor
+        embeddings = predictor.run(predictor.queries(src, dst, time), "embeddings")
         return embeddings[:, 0], embeddings[:, 1]
 
     def cold(self, src: Any, dst: Any, time: Any = None) -> Flags:
         """(pairs, 2): whether the source and the destination have no history at the pair's time."""
-        model = self.model
-        return model.stored.features.cold(*model.queries(src, dst, time))
+        predictor = self.predictor
+        return predictor.cold(predictor.queries(src, dst, time))
 
     def percentile(self, scores: Any) -> Floats:
         """Each score's percentile, from 0 to 100, among the scores of real validation edges."""
-        return self.stored.calibration.percentile(np.asarray(scores, np.float64))
+        return self.state.calibration.percentile(np.asarray(scores, np.float64))
 
     def recommend(
         self,
@@ -120,19 +138,20 @@ class Scorer:
         candidates: Any = None,
         exclude_seen: bool = False,
         exact: bool = False,
-    ) -> "tuple[NDArray[np.object_], Floats]":
+    ) -> tuple[NDArray[np.object_], Floats]:
         """The ids and scores of each source's best destinations, both (sources, k), best first.
 
         A row with fewer than k ends in None and NaN. There are never more columns than candidates.
         """
-        return Recommender(self.model, k, candidates, exclude_seen=exclude_seen, exact=exact).table(src, time)
+        return Recommender(self.predictor, k, candidates, exclude_seen=exclude_seen, exact=exact).table(
+            src, time
+        )
 
-    def explain(self, src: Any, dst: Any, time: Any = None, *, top: int = 5) -> "Explanation":
+    def explain(self, src: Any, dst: Any, time: Any = None, *, top: int = 5) -> Explanation:
         """One pair's score, its past contacts and shared neighbours, and the edges that move the score most."""
-        from dtrt.explaining import explain
+        return explain(self.predictor, src, dst, time, top)
 
-        return explain(self.model, src, dst, time, top)
-
+    @_naming_own_keywords
     def observe(
         self,
         src: Any,
@@ -143,6 +162,7 @@ class Scorer:
         node_features: Any = None,
         edge_id: Any = None,
         key: str | None = None,
+        skip_known: bool = False,
         allow_gap: bool = False,
         save: bool = False,
     ) -> Observed:
@@ -150,26 +170,35 @@ class Scorer:
 
         An edge whose `edge_id` has been observed is skipped, and so is a batch whose `key` and edges have.
         """
-        addition = from_columns(self.stored, src, dst, time, edge_features, node_features, edge_id, key)
-        return self._store.observe(addition, allow_gap=allow_gap, save=save)
+        addition = from_columns(
+            self.state,
+            src,
+            dst,
+            time,
+            edge_features=edge_features,
+            node_features=node_features,
+            edge_id=edge_id,
+            key=key,
+        )
+        return self._live.observe(addition, allow_gap=allow_gap, skip_known=skip_known, save=save)
 
     def save(self) -> None:
         """Make all observed edges durable, beside any that other processes have saved."""
-        self._store.save()
+        self._live.save()
 
     def refresh(self) -> bool:
         """Pick up what other processes have saved, forgotten or retrained, and say whether there was any."""
-        return self._store.refresh()
+        return self._live.refresh()
 
     def forget(self, nodes: Any = (), *, before: Any = None, side: str | None = None) -> int:
         """Remove these nodes' edges, and all edges before a time, from the folder for good. Gives how many."""
-        return self._store.forget(read_ids(nodes, "nodes")[0], side, before)
+        return self._live.forget(read_removal(self.state, nodes, side, before))
 
     def close(self) -> None:
         """Let go of the backend and the mapped files, once the calls in progress end. It does not save."""
-        if (store := self._open_store) is not None:
-            self._open_store = None
-            store.close()
+        if (live := self._open) is not None:
+            self._open = None
+            live.close()
 
     def __enter__(self) -> Self:
         return self
@@ -178,8 +207,8 @@ class Scorer:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        store = self._store
-        return _reopened, (type(self), store.path, self._opener, self._threads, store.handover())
+        live = self._live
+        return _reopened, (type(self), live.path, self._opener, self._threads, live.handover())
 
 
 class _Opener:
@@ -191,7 +220,9 @@ class _Opener:
 
     def __call__(self, folder: Folder) -> Backend:
         name, fp16, threads, _ = self._asked
-        backend = open_backend(Exported.open(folder, "fp16" if fp16 else "fp32"), name, threads, self._device)
+        backend = open_backend(
+            OnnxGraphs.open(folder, "fp16" if fp16 else "fp32"), name, threads, self._device
+        )
         if backend.device is not None:
             self._device = backend.device
         return backend
@@ -208,5 +239,5 @@ def _reopened(
     unsaved: Handover,
 ) -> Scorer:
     scorer = kind(path, opener, threads)
-    scorer._store.adopt(unsaved)
+    scorer._live.adopt(unsaved)
     return scorer

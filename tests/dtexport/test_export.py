@@ -12,9 +12,9 @@ import dtformer
 from dtexport import publishing
 from dtformer.cli import main
 from dtrt import BackendError, FolderError, Scorer
-from dtrt.backends import engines
-from dtrt.exported import Exported
-from dtrt.folder import Folder
+from dtrt.backends.tensorrt import engines
+from dtrt.storage.folder import Folder
+from dtrt.storage.graphs import OnnxGraphs
 from tests.support.commands import assert_one_line_error
 from tests.support.models import QUICK, fingerprint
 
@@ -22,8 +22,8 @@ from tests.support.models import QUICK, fingerprint
 @pytest.fixture
 def stages(model, monkeypatch):
     """The trained model's graphs, handed to export in place of a new trace."""
-    exported = Exported.open(Folder.open(model))
-    graphs = {name: onnx.load_from_string(exported.read(name)) for name in exported.graphs}
+    exported = OnnxGraphs.open(Folder.open(model))
+    graphs = {name: onnx.load_from_string(exported.read(name)) for name in exported.stages}
     monkeypatch.setattr(publishing, "trace", lambda *_: graphs)
     return graphs
 
@@ -80,5 +80,5 @@ def test_the_real_builders_reason_reaches_the_user(tmp_path):
 
 def test_half_precision_is_in_the_graph(model):
     for precision, dtype in (("fp32", onnx.TensorProto.FLOAT), ("fp16", onnx.TensorProto.FLOAT16)):
-        graph = onnx.load_from_string(Exported.open(Folder.open(model), precision).read("encoder_8")).graph
+        graph = onnx.load_from_string(OnnxGraphs.open(Folder.open(model), precision).read("encoder_8")).graph
         assert {tensor.data_type for tensor in graph.initializer if len(tensor.dims) == 2} == {dtype}

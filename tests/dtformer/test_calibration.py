@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from dtformer.calibrating import fit_calibration
-from dtrt.calibration import Calibration
+from dtformer.training.calibrating import fit_calibration
+from dtrt.storage.calibration import Calibration
 
 
 def test_it_recovers_the_true_odds():

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from dtformer.cli import main
-from dtrt.folder import Folder
+from dtrt.storage.folder import Folder
 from tests.support.commands import assert_one_line_error, without
 from tests.support.models import fingerprint
 
@@ -35,7 +35,7 @@ def test_train_says_what_it_understood_and_beats_the_rules(tmp_path, monkeypatch
     assert "Epoch 2: 100%" in result.stderr
     mrr = {name: float(value) for name, value in re.findall(r"^(\w+) +(0\.\d+)", result.stdout, re.MULTILINE)}
     assert mrr["DTFormer"] > max(mrr["EdgeBank"], mrr["Recency"], mrr["Popularity"])
-    settings = Folder.open("model").manifest["settings"]
+    settings = Folder.open("model").manifest.settings
     assert (settings["epochs"], settings["window"]) == (2, 12)
 
 
@@ -68,7 +68,7 @@ ROWS = "src,dst,time\n" + "".join(f"a{row % 3},b{row % 4},{1_700_000_000 + row}\
         (ROWS, "channels = []", [], "channels"),
         (ROWS, "channel_width = 1000000", [], "at most 512"),
         (ROWS, "[training]", [], "no [tables]"),
-        (ROWS, "", ["--refit", "--split", "50/25/25"], "--refit"),
+        (ROWS, "", ["--refit", "--split", "50/25/25"], "left out of a refit"),
         (ROWS, "heads = 7", [], "divisor"),
         (ROWS, "learning_rate = 1e30", [], "diverged"),
     ],

@@ -11,14 +11,14 @@ from click.testing import CliRunner
 
 import dtformer
 from dtformer.cli import main
+from dtformer.data.preparing import prepare
 from dtformer.evaluation import MODEL, rank_edges, ranking
 from dtformer.evaluation.protocols import PROTOCOLS, Protocol
-from dtformer.preparing import prepare
 from dtformer.settings import Settings
 from dtrt import BackendError, InputError, Scorer
-from dtrt.calibration import Calibration
-from dtrt.folder import Folder
-from dtrt.tables import read_log
+from dtrt.storage.calibration import Calibration
+from dtrt.storage.folder import Folder
+from dtrt.tables.readers.log import read_log
 from tests.support.commands import assert_one_line_error, without
 from tests.support.models import QUICK
 
@@ -33,15 +33,15 @@ def data(request, log):
     )
 
 
-def made_up(contest):
-    return ((contest.src[:, None] * 7 + contest.candidates * 13) % 23).astype(float)
+def made_up(lists):
+    return ((lists.src[:, None] * 7 + lists.candidates * 13) % 23).astype(float)
 
 
 def plain_ranks(data, protocol, negatives):
     """For each test edge: its snapshot, source, kind, and each scorer's (score, rank), from plain loops."""
-    history, grid = data.edges, data.features.grid
+    history, grid = data.index, data.features.grid
     edges = [(*pair, time) for pair, time in zip(history.ends.tolist(), history.times.tolist(), strict=True)]
-    contest, _ = Protocol(protocol, data, data.test, negatives, seed=0).draw(np.array(data.test))
+    lists, _ = Protocol(protocol, data, data.test, negatives, seed=0).draw(np.array(data.test))
     for row, (src, dst, time) in enumerate(edges[data.test.start :]):
         snapshot = (time - grid.origin) // grid.width
         by_event = data.features.settings.history == "event"
@@ -54,7 +54,7 @@ def plain_ranks(data, protocol, negatives):
             dropped = {v for u, v, t in edges if (u, t) == (src, time)}
         else:
             dropped = {v for u, v, t in edges if (u, (t - grid.origin) // grid.width) == (src, snapshot)}
-        drawn = contest.candidates[row, 2:].tolist()
+        drawn = lists.candidates[row, 2:].tolist()
         partners = {v for u, v, _ in past if u == src}
         if protocol == "all":
             assert sorted(drawn) == sorted({v for _, v, _ in edges})
@@ -118,7 +118,7 @@ def test_a_constant_scorer_gets_the_middle_rank(tmp_path):
     )
     data = prepare(read_log(table), Settings.of("paper"))
     result = rank_edges(
-        data, {MODEL: lambda contest: np.zeros(contest.candidates.shape)}, Calibration(), edges=20
+        data, {MODEL: lambda lists: np.zeros(lists.candidates.shape)}, Calibration(), edges=20
     )
     assert result.metrics["overall"][MODEL]["mrr"] == pytest.approx(1 / 501, rel=1e-4)
     assert result.metrics["overall"][MODEL]["auc"] == 0.5
@@ -126,7 +126,7 @@ def test_a_constant_scorer_gets_the_middle_rank(tmp_path):
 
 def test_a_nan_is_an_error(data):
     with pytest.raises(BackendError, match="NaN"):
-        rank_edges(data, {MODEL: lambda contest: np.where(made_up(contest) == 5, np.nan, 0)}, Calibration())
+        rank_edges(data, {MODEL: lambda lists: np.where(made_up(lists) == 5, np.nan, 0)}, Calibration())
 
 
 def test_results_do_not_depend_on_batch_size_or_runtime(model, monkeypatch):
@@ -134,7 +134,7 @@ def test_results_do_not_depend_on_batch_size_or_runtime(model, monkeypatch):
     monkeypatch.setattr(ranking, "_PAIRS_AT_ONCE", 3000)
     monkeypatch.setattr("dtrt.backends.ort._CPU_BATCH_BYTES", 2**19)
     assert dtformer.evaluate(model, edges=QUICK["test_edges"], backend="cpu").metrics == first.metrics
-    assert Folder.open(model).manifest["training"]["test"]["metrics"] == first.metrics
+    assert Folder.open(model).manifest.training["test"]["metrics"] == first.metrics
 
 
 def test_the_command_needs_no_torch_and_its_page_keeps_text_as_text(model, tmp_path):
@@ -174,7 +174,7 @@ def test_after_a_refit_there_is_nothing_to_test_on(log_file, tmp_path):
     result = runner.invoke(main, ["train", str(log_file), "--refit", "--epochs", "1", *folder])
     assert "2,910 training, 90 validation and 0 test" in result.stderr
     assert (result.exit_code, result.stdout) == (0, "")
-    assert_one_line_error(runner.invoke(main, ["evaluate", *folder]), "--refit")
+    assert_one_line_error(runner.invoke(main, ["evaluate", *folder]), "it is a refit")
     assert "90 validation edges" in runner.invoke(main, ["evaluate", "--split", "validation", *folder]).stdout
 
 

@@ -1,12 +1,15 @@
 """Users' own features reach the score where they should, and only there."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 import dtformer
-from dtformer.preparing import prepare
+from dtformer.data.preparing import prepare
 from dtformer.settings import Settings
-from dtrt.tables import ReadOptions, read_log
+from dtrt.tables import ReadOptions
+from dtrt.tables.readers.log import read_log
 from tests.support.models import QUICK
 
 EDGES = 8000
@@ -52,8 +55,11 @@ def test_an_edges_own_features_never_reach_its_inputs(log):
         data = prepare(
             read_log(table, ReadOptions(edge_features="amount")), Settings.of("default", {"history": "event"})
         )
-        pair, now = data.queries(np.array([len(times) - 1]), None)
-        return [data.features.build(pair, moment)["edge"].tolist() for moment in (now, now + 1)]
+        query = data.queries(np.array([len(times) - 1]), None)
+        return [
+            data.features.build(one)["edge"].tolist()
+            for one in (query, replace(query, cutoffs=query.cutoffs + 1))
+        ]
 
     (own, later), (other_own, other_later) = inputs(0), inputs(90)
     assert own == other_own

@@ -4,10 +4,10 @@ import pytest
 import torch
 
 import dtformer
-from dtformer import fitting
-from dtformer.trainer import Trainer
+from dtformer.training import loop
+from dtformer.training.step import Trainer
 from dtrt import FolderError
-from dtrt.folder import Folder
+from dtrt.storage.folder import Folder
 from tests.support.live import start
 from tests.support.models import QUICK
 
@@ -36,7 +36,7 @@ def steps(monkeypatch):
         return step(self, number, *arguments)
 
     monkeypatch.setattr(Trainer, "step", interruptible)
-    monkeypatch.setattr(fitting, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
     return taken
 
 
@@ -63,7 +63,7 @@ def test_interruptions_within_and_between_epochs_change_nothing(log_file, tmp_pa
 def test_a_killed_process_resumes_to_the_same_model(log_file, tmp_path, unbroken, steps):
     script = f"""
 import os, signal, sys, torch, dtformer
-from dtformer.trainer import Trainer
+from dtformer.training.step import Trainer
 torch.set_num_threads(1)
 step = Trainer.step
 Trainer.step = lambda self, n, *rest: os.kill(os.getpid(), signal.SIGKILL) if n == 12 else step(self, n, *rest)
@@ -96,3 +96,11 @@ def test_other_settings_other_edges_and_damage_are_named(log_file, tmp_path, ste
     file.write_bytes(file.read_bytes()[:-99])
     with pytest.raises(FolderError, match=f"{file.name} is damaged"):
         dtformer.train(log_file, model, resume=True, **RUN)
+
+
+def test_a_run_that_finishes_leaves_another_runs_checkpoint(log_file, tmp_path, unbroken, steps):
+    interrupt(steps, 11, log_file, tmp_path)
+    dtformer.train(log_file, tmp_path, **RUN | {"seed": 1})
+    steps.clear()
+    dtformer.train(log_file, tmp_path, resume=True, overwrite=True, **RUN)
+    assert (steps[0], Folder.open(tmp_path).manifest) == (11, unbroken)

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from dtformer import spectral
-from dtrt.history import History
+from dtformer.data import spectral
+from dtrt.history import Edges, History
 
 
 def history(ends):
-    nothing = np.zeros((len(ends), 0), np.float32), np.zeros((ends.max() + 2, 0), np.float32)
-    return History.build(ends, np.arange(len(ends)), *nothing)
+    edges = Edges(ends, np.arange(len(ends)), np.zeros((len(ends), 0), np.float32))
+    return History.build(edges, np.zeros((ends.max() + 2, 0), np.float32))
 
 
 def two_markets():

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from dtformer import trainer
+from dtformer.data.preparing import prepare
 from dtformer.network.ops import Dropout, Linear
-from dtformer.preparing import prepare
 from dtformer.settings import Settings
-from dtformer.team import Team
-from dtrt.tables import read_log
+from dtformer.training import step
+from dtformer.training.processes import Processes
+from dtrt.tables.readers.log import read_log
 
 
 def test_dropout_drops_its_share_independently_and_keeps_the_mean():
@@ -36,9 +36,9 @@ def test_a_batch_in_parts_has_the_gradient_of_the_whole(log_file, monkeypatch):
     settings, results = Settings.of(), []
     data = prepare(read_log(log_file), settings)
     for budget in (2**30, 2**20):
-        monkeypatch.setattr(trainer, "_CPU_PART_BYTES", budget)
+        monkeypatch.setattr(step, "_CPU_PART_BYTES", budget)
         torch.manual_seed(0)
-        one, calls = trainer.Trainer(data, settings, Team(torch.device("cpu"))), []
+        one, calls = step.Trainer(data, settings, Processes(torch.device("cpu"))), []
         one._network.register_forward_hook(lambda *_, calls=calls: calls.append(1))
         loss = one.step(0, np.arange(0, 2400, 38), np.random.default_rng(0))
         results.append((len(calls), loss, [weight.grad for weight in one._weights]))

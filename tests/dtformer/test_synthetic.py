@@ -1,6 +1,6 @@
 import numpy as np
 
-from dtformer.synthetic import generate_log
+from dtformer.data.synthetic import generate_log
 
 
 def test_it_is_seeded():

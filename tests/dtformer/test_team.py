@@ -8,9 +8,9 @@ import torch
 from torch import distributed
 
 import dtformer
-from dtformer.team import Team, join_team
+from dtformer.training.processes import Processes, join_processes
 from dtrt import InputError
-from dtrt.folder import Folder
+from dtrt.storage.folder import Folder
 from tests.support.sealed import can_seal, run_sealed
 
 # The last batch of an epoch has one edge, so one process goes without.
@@ -24,7 +24,7 @@ def mrr(training):
 @pytest.fixture(scope="module")
 def alone(log_file, tmp_path_factory):
     dtformer.train(log_file, path := tmp_path_factory.mktemp("alone"), device="cpu", **SETTINGS)
-    return Folder.open(path).manifest["training"]
+    return Folder.open(path).manifest.training
 
 
 @pytest.mark.skipif(not can_seal(), reason="torchrun would ask the name server about loopback's name")
@@ -41,7 +41,7 @@ def test_two_processes_under_torchrun_learn_what_one_does(log_file, tmp_path, al
     assert done["status"] == 0, done["stderr"]
     assert done["stderr"].count("in 2 processes") == done["stderr"].count("Saved epoch") == 1
     assert done["stdout"].count("DTFormer") == 1
-    together = Folder.open(tmp_path / "model").manifest["training"]
+    together = Folder.open(tmp_path / "model").manifest.training
     assert together["epochs"] == [pytest.approx(epoch, rel=2e-3) for epoch in alone["epochs"]]
     assert mrr(together) == pytest.approx(mrr(alone), abs=0.01)
 
@@ -62,7 +62,7 @@ def as_rank(monkeypatch):
     def join(rank, device):
         monkeypatch.setenv("LOCAL_RANK", str(rank))
         monkeypatch.setattr(distributed, "rendezvous", lambda _: iter([(store, rank, 2)]))
-        return join_team(torch.device(device))
+        return join_processes(torch.device(device))
 
     join.destroyed = destroyed
     return join
@@ -85,7 +85,7 @@ def test_a_process_that_fails_does_not_wait_for_the_others(as_rank, device, dest
 
 @pytest.mark.parametrize("count", [1, 2, 7, 64])
 def test_shares_cover_each_row_once(count):
-    shares = [Team(torch.device("cpu"), rank, 3).share(count) for rank in range(3)]
+    shares = [Processes(torch.device("cpu"), rank, 3).share(count) for rank in range(3)]
     assert [row for rows, weight in shares if weight for row in range(count)[rows]] == list(range(count))
     assert all(range(count)[rows] for rows, _ in shares)
     assert sum(weight for _, weight in shares) == pytest.approx(1)

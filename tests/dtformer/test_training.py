@@ -4,15 +4,17 @@ import pytest
 import torch
 
 import dtformer
-from dtformer import fitting
-from dtformer.checkpoints import Checkpoints
-from dtformer.eager import to_torch
-from dtformer.negatives import Negatives
-from dtformer.preparing import prepare
+from dtformer.data.negatives import Negatives
+from dtformer.data.preparing import prepare
+from dtformer.network.eager import to_torch
 from dtformer.settings import Settings
-from dtformer.team import Team
-from dtrt.folder import Folder
-from dtrt.tables import ReadOptions, read_log
+from dtformer.training import loop
+from dtformer.training.checkpoints import Checkpoints
+from dtformer.training.processes import Processes
+from dtrt.history import Queries
+from dtrt.storage.folder import Folder
+from dtrt.tables import ReadOptions
+from dtrt.tables.readers.log import read_log
 from tests.support import models
 
 
@@ -37,16 +39,16 @@ def test_early_stopping_keeps_the_best_weights(log_file, tmp_path, monkeypatch):
     settings = Settings.of("default", {"epochs": 9, "patience": 2, "epoch_edges": 64, "validation_edges": 10})
     margins, seen = iter([1, 3, 2, 2.5, 9]), []
 
-    def scripted(network, features, contest):
+    def scripted(network, features, lists):
         seen.append({name: weight.clone() for name, weight in network.state_dict().items()})
-        margin = np.full(contest.candidates.shape, -next(margins), np.float32)
+        margin = np.full(lists.candidates.shape, -next(margins), np.float32)
         margin[:, 0] *= -1
-        return contest.log_boost + margin
+        return lists.log_boost + margin
 
-    monkeypatch.setattr(fitting, "contest_logits", scripted)
-    data, team = prepare(read_log(log_file), settings), Team(torch.device("cpu"))
-    network, curve = fitting.fit(
-        data, settings, team, Checkpoints(tmp_path, data, settings, team, False), False
+    monkeypatch.setattr(loop, "candidate_logits", scripted)
+    data, processes = prepare(read_log(log_file), settings), Processes(torch.device("cpu"))
+    network, curve = loop.fit(
+        data, settings, processes, Checkpoints(tmp_path, data, settings, processes, False), False
     )
     assert len(curve) == 4
     same = [
@@ -76,22 +78,22 @@ def test_the_split_is_by_time_and_never_parts_equal_times(times, sizes):
 def test_the_boost_undoes_the_bias_of_hard_negatives(log_file, reading):
     data = prepare(read_log(log_file, ReadOptions(**reading)), Settings.of())
     pool = data.destinations(data.training)
-    contest = Negatives(data, data.training, 100_000, hard=0.6).draw(
+    lists = Negatives(data, data.training, 100_000, hard=0.6).draw(
         np.array([0, 700, 2300]), np.random.default_rng(0)
     )
-    for drawn, log_boost in zip(contest.candidates[:, 1:], contest.log_boost[:, 1:], strict=True):
+    for drawn, log_boost in zip(lists.candidates[:, 1:], lists.log_boost[:, 1:], strict=True):
         weighed = np.bincount(drawn, np.exp(-log_boost))[pool] * len(pool) / len(drawn)
         np.testing.assert_allclose(weighed, 1, atol=0.3)
-    assert contest.log_boost[2].max() > 2
+    assert lists.log_boost[2].max() > 2
     if "bipartite" in reading:
-        assert data.nodes.is_item()[contest.candidates].all()
+        assert data.nodes.is_item()[lists.candidates].all()
 
 
 def test_gru_training_takes_a_cheaper_route_to_the_same_gradient():
     settings = Settings.of("default", {"intersect": "gru"})
     features = models.builder([(row % 5, row % 7, row, 0) for row in range(60)], settings)
     network = models.random_network(settings, features).requires_grad_()
-    inputs = to_torch(features.build(np.array([[0, 1], [2, 6], [0, 6]]), np.array([30, 60, 60])))
+    inputs = to_torch(features.build(Queries(np.array([[0, 1], [2, 6], [0, 6]]), np.array([30, 60, 60]))))
     weight = network.front.intersect.gru.weight_hh_l0
     cheap, plain = (
         torch.autograd.grad(network.train(mode)(inputs)["logits"].sum(), weight)[0] for mode in (True, False)

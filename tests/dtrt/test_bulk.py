@@ -13,8 +13,8 @@ import pytest
 from click.testing import CliRunner
 
 from dtrt import InputError, Scorer, bulk
+from dtrt.bulk.cluster import ray_cluster
 from dtrt.cli import main
-from dtrt.cluster import ray_cluster
 from tests.support.commands import assert_one_line_error, without
 from tests.support.sealed import can_seal, run_sealed
 
@@ -96,11 +96,11 @@ def test_an_attempt_would_be_refused_and_counted():
     ],
 )
 def test_a_worker_opens_no_gpu_that_it_was_not_given(asked, placed):
-    assert bulk._placement(*asked) == placed
+    assert bulk.jobs._placement(*asked) == placed
 
 
 def test_a_gpu_backend_with_no_gpu_for_its_workers_is_refused(model, pairs, tmp_path):
-    with pytest.raises(InputError, match="--gpus"):
+    with pytest.raises(InputError, match="`gpus`"):
         bulk.score_folder(pairs, tmp_path / "out", model, backend="tensorrt", gpus=0)
 
 
@@ -175,10 +175,26 @@ def test_nothing_is_replaced_unasked(model, pairs, tmp_path):
         bulk.score_folder(pairs, pairs / "scores", model)
     (mine := tmp_path / "out" / "day=1" / "1.csv").parent.mkdir(parents=True)
     mine.write_text("mine")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite=True"):
         bulk.score_folder(pairs, tmp_path / "out", model)
 
 
 def test_a_missing_extra_is_named(model, pairs, tmp_path):
     done = without(["ray"], "dtrt", "bulk", "score", pairs, "--out", tmp_path / "out", "--model", model)
     assert "Add the 'ray' extra" in done.stderr
+
+
+def test_with_no_subcommand_it_shows_its_help():
+    lines = CliRunner().invoke(main, ["bulk"]).output.splitlines()
+    assert lines[0].startswith("Usage:")
+    assert [line.split()[0] for line in lines[-2:]] == ["recommend", "score"]
+
+
+def test_candidates_are_read_with_the_same_options_as_sources(cluster, model, tmp_path):
+    (tmp_path / "sources").mkdir()
+    (tmp_path / "sources" / "a.csv").write_text("src\n5\n", "utf-16")
+    (tmp_path / "stock.csv").write_text("dst\n7\n9\n", "utf-16")
+    arguments = ["bulk", "recommend", tmp_path / "sources", "--out", tmp_path / "out", "--model", model]
+    more = ["--candidates", tmp_path / "stock.csv", "--encoding", "utf-16", "--time", "2026-05-01"]
+    assert CliRunner().invoke(main, list(map(str, arguments + more))).exit_code == 0
+    assert sorted(pd.read_csv(tmp_path / "out" / "a.csv").dst) == [7, 9]

@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dtrt.clock import NANO, Clock
 from dtrt.errors import InputError
+from dtrt.schema.clock import NANO, Clock
+from dtrt.tables.parsing.ticks import read_span, read_ticks
 
 MOMENT = datetime(2024, 1, 31, 13, 5, tzinfo=UTC)
 NAIVE = MOMENT.replace(tzinfo=None)
@@ -56,15 +57,15 @@ STEPS = Clock(unit=None, dated=False)
     ids=lambda value: type(value).__name__ + (value if isinstance(value, str) else ""),
 )
 def test_spellings_of_one_moment(value):
-    ticks = Clock().ticks(value)
+    ticks = read_ticks(Clock(), value)
     assert ticks.dtype == np.int64
     assert ticks.tolist() == [SECONDS * NANO]
 
 
 def test_columns_may_mix_spellings():
     values = [date(1970, 1, 2), "1970-01-01T01:00:00.5+01:00", 3, "1969-12-31 23:59:59.000000001"]
-    assert Clock().ticks(values).tolist() == [86400 * NANO, NANO // 2, 3 * NANO, 1 - NANO]
-    assert Clock().ticks([]).shape == (0,)
+    assert read_ticks(Clock(), values).tolist() == [86400 * NANO, NANO // 2, 3 * NANO, 1 - NANO]
+    assert read_ticks(Clock(), []).shape == (0,)
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
@@ -72,26 +73,26 @@ def test_columns_may_mix_spellings():
 def test_a_float_is_its_shortest_text(value):
     expected = [int(Decimal(repr(value)) * NANO)]
     for form in (value, repr(value), np.array([value]), f"{Decimal(repr(value)):f}"):
-        assert Clock().ticks(form).tolist() == expected
+        assert read_ticks(Clock(), form).tolist() == expected
 
 
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(st.integers(-4 * 10**18, 4 * 10**18), st.sampled_from([Clock(), Clock("ms", dated=False), STEPS]))
 def test_what_is_shown_reads_back(tick, clock):
-    assert clock.ticks(clock.show(tick)).tolist() == [tick]
+    assert read_ticks(clock, clock.show(tick)).tolist() == [tick]
 
 
 def test_units_are_exact():
-    assert Clock("ns").ticks([1706706300123456789]).tolist() == [1706706300123456789]
-    assert Clock("ms").ticks(["-1.5", 2]).tolist() == [-1_500_000, 2_000_000]
-    assert Clock("d", dated=False).ticks(1.25).tolist() == [108_000 * NANO]
+    assert read_ticks(Clock("ns"), [1706706300123456789]).tolist() == [1706706300123456789]
+    assert read_ticks(Clock("ms"), ["-1.5", 2]).tolist() == [-1_500_000, 2_000_000]
+    assert read_ticks(Clock("d", dated=False), 1.25).tolist() == [108_000 * NANO]
 
 
 def test_the_local_time_zone_changes_nothing(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("TZ", "America/New_York")
         time.tzset()
-        ticks = Clock().ticks([NAIVE, "31 Jan 2024 13:05"]).tolist()
+        ticks = read_ticks(Clock(), [NAIVE, "31 Jan 2024 13:05"]).tolist()
         shown = Clock().show(ticks[0])
     time.tzset()
     assert (ticks, shown) == ([SECONDS * NANO] * 2, "2024-01-31 13:05:00")
@@ -112,7 +113,7 @@ def test_the_local_time_zone_changes_nothing(monkeypatch):
 )
 def test_formats(form, value):
     clock = Clock(format=form)
-    assert clock.show(clock.ticks(value)[0]) == "2024-02-01"
+    assert clock.show(read_ticks(clock, value)[0]) == "2024-02-01"
 
 
 @pytest.mark.parametrize(
@@ -134,7 +135,7 @@ def test_formats(form, value):
 )
 def test_bad_times_name_their_position(clock, value, message):
     with pytest.raises(InputError, match=rf"time\[1\].*{message}"):
-        clock.ticks([20240101, value])
+        read_ticks(clock, [20240101, value])
 
 
 @pytest.mark.parametrize(
@@ -142,19 +143,33 @@ def test_bad_times_name_their_position(clock, value, message):
     [("1d", 86400), ("1.5h", 5400), ("2w", 1209600), ("90s", 90), ("3 days", 259200), ("7", 7)],
 )
 def test_durations(text, seconds):
-    assert Clock().duration(text) == seconds * NANO
-    assert Clock().duration(Clock().show_duration(seconds * NANO)) == seconds * NANO
+    assert read_span(Clock(), text) == seconds * NANO
+    assert read_span(Clock(), Clock().show_duration(seconds * NANO)) == seconds * NANO
 
 
 def test_a_bare_duration_is_in_the_files_unit():
-    assert Clock("ms").duration("500") == Clock("ms").duration("500ms") == NANO // 2
-    assert STEPS.show_duration(STEPS.duration("2")) == "2"
+    assert read_span(Clock("ms"), "500") == read_span(Clock("ms"), "500ms") == NANO // 2
+    assert STEPS.show_duration(read_span(STEPS, "2")) == "2"
     assert STEPS.second is None
-    with pytest.raises(InputError, match="--time-unit"):
-        STEPS.duration("1d")
+    with pytest.raises(InputError, match="time_unit"):
+        read_span(STEPS, "1d")
 
 
 @pytest.mark.parametrize("text", ["", "0", "-1d", "1M", "1y", "nan", "1e99", "0.1ns"])
 def test_bad_durations(text):
     with pytest.raises(InputError):
-        Clock().duration(text)
+        read_span(Clock(), text)
+
+
+@given(
+    st.integers(-(4 * 10**18), 4 * 10**18),
+    st.sampled_from([Clock(), STEPS, Clock("ms", dated=False), Clock(resolution=1000)]),
+)
+def test_a_shown_tick_is_read_back(tick, clock):
+    tick = max(min(tick, clock.last_tick), -clock.last_tick)
+    assert clock.tick_shown(clock.show(tick)) == tick
+
+
+def test_a_date_means_nothing_to_a_clock_of_steps():
+    assert STEPS.tick_shown("2026-01-01") is None
+    assert Clock(resolution=1000).tick_shown("1970-01-02 00:00:00.5") == 86_400_500

@@ -1,5 +1,5 @@
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from dtrt import InputError, Scorer
 from dtrt.cli import main
+from dtrt.tables.parsing.ticks import read_ticks
 from tests.support.live import from_scratch
 
 
@@ -18,7 +19,7 @@ def scorer(model):
 def test_contacts_and_shared_neighbours_are_those_of_the_visible_history(scorer, log):
     (ends, times), (src, dst), time = log, log[0][2500].tolist(), int(log[1][2990])
     found = scorer.explain(src, dst, time, top=999)
-    past = ends[times * 10**9 < scorer.stored.schema.clock.ticks(found.sees_before)[0]].tolist()
+    past = ends[times * 10**9 < read_ticks(scorer.state.schema.clock, found.sees_before)[0]].tolist()
     assert 2500 < len(past) < 2990
     contacts = [pair for pair in past if set(pair) == {src, dst}]
     assert [[int(one.src), int(one.dst)] for one in found.contacts] == contacts[::-1]
@@ -36,18 +37,18 @@ def test_contacts_and_shared_neighbours_are_those_of_the_visible_history(scorer,
 
 def test_each_influence_is_what_rebuilding_the_history_without_that_edge_gives(scorer, log):
     (ends, times), (src, dst) = log, log[0][2500]
-    found, clock = scorer.explain(src, dst, top=4), scorer.stored.schema.clock
+    found, clock = scorer.explain(src, dst, top=4), scorer.state.schema.clock
     changes = [abs(one.change) for one in scorer.explain(src, dst, top=99).influences]
     assert [abs(one.change) for one in found.influences] == sorted(changes, reverse=True)[:4]
     assert changes[3] > 1e-5
     for one in found.influences:
-        same = (ends == [int(one.src), int(one.dst)]).all(axis=1) & (times * 10**9 == clock.ticks(one.time))
+        same = (ends == [int(one.src), int(one.dst)]).all(axis=1) & (
+            times * 10**9 == read_ticks(clock, one.time)
+        )
         kept = np.arange(len(times)) != same.argmax()
         model = from_scratch(scorer, *ends[kept].T, times[kept])
-        now = scorer.stored.features.moments(None, 1)
-        assert one.score_without == pytest.approx(
-            model.scores(model.queries(src, dst, None)[0], now)[0], abs=1e-6
-        )
+        query = replace(model.queries(src, dst, None), cutoffs=scorer.state.features.cutoffs(None, 1))
+        assert one.score_without == pytest.approx(model.scores(query)[0], abs=1e-6)
 
 
 def test_strangers_and_self_pairs_are_explained_and_many_pairs_refused(scorer):

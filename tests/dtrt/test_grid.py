@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from dtformer.settings import Settings
 from dtrt import InputError
-from dtrt.grid import Grid, long_gaps
+from dtrt.features.grid import Grid, long_gaps
 from tests.support import models
 
 SECOND = 10**9
@@ -43,15 +43,13 @@ def test_with_no_time_a_log_of_whole_days_is_scored_as_on_its_next_day(preset):
     log = [(day % 3, 3, day * DAY, 0) for day in range(9)]
     features = models.builder(log, Settings.of(preset), grid=Grid(0, DAY, DAY))
     ends = np.array([[2, 3]])
-    untimed, timed = (
-        features.build(ends, features.moments(times, 1)) for times in (None, np.array([9 * DAY]))
-    )
+    untimed, timed = (features.build(features.queries(ends, times)) for times in (None, np.array([9 * DAY])))
     np.testing.assert_equal(untimed, timed)
 
 
 def test_with_no_time_ages_count_back_from_the_last_edge():
     features = models.builder([(0, 1, time, 0) for time in (0, 11, 12, 21)], Settings.of("paper"))
-    positions = features.build(np.array([[0, 0]]), features.moments(None, 1))["positions"]
+    positions = features.build(features.queries(np.array([[0, 0]]), None))["positions"]
     assert positions.tolist() == [[0, 3, 2, 1, 1]]
 
 

@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from dtrt import InputError, Scorer, recommending
+from dtrt import InputError, Scorer
 from dtrt.cli import main
+from dtrt.scoring import recommending
 from tests.support.commands import assert_one_line_error
 from tests.support.live import later_edges
 
@@ -22,7 +23,7 @@ def scorer(model):
 def brute_force(scorer, log, src, time, candidates, exclude_seen):
     ends, times = log
     if time is not None:
-        ends = ends[times < scorer.stored.features.moments(np.array([time * 10**9]), 1)[0] / 10**9]
+        ends = ends[times < scorer.state.features.cutoffs(np.array([time * 10**9]), 1)[0] / 10**9]
     among = set(map(str, candidates)) if candidates else set(map(str, ends.ravel())) - {str(src)}
     if exclude_seen:
         among -= {str(dst) for one, dst in ends if one == src}
@@ -60,9 +61,11 @@ def test_the_shortlist_scores_fewer_and_keeps_the_best(model, log, options, monk
     scorer, sources, scored = Scorer.load(model, "cpu"), list(range(0, 200, 5)), []
     scorer.observe(*later_edges(log, 50))
     exact = scorer.recommend(sources, 3, exact=True, **options)[0]
-    run = recommending.Model.run
+    run = recommending.Predictor.run
     monkeypatch.setattr(
-        recommending.Model, "run", lambda self, ends, now: scored.append(len(ends)) or run(self, ends, now)
+        recommending.Predictor,
+        "run",
+        lambda self, queries: scored.append(len(queries)) or run(self, queries),
     )
     monkeypatch.setattr(recommending, "_ACTIVE", 30)
     ids, scores = scorer.recommend(sources, 3, **options)
@@ -73,10 +76,10 @@ def test_the_shortlist_scores_fewer_and_keeps_the_best(model, log, options, monk
 
 def test_a_source_that_has_seen_all_the_active_nodes_still_gets_k(model, monkeypatch):
     scorer = Scorer.load(model, "cpu")
-    seen = scorer.stored.nodes.ids[4:]
+    seen = scorer.state.nodes.ids[4:]
     scorer.observe("hub", seen, 1777600000)
     monkeypatch.setattr(recommending, "_ACTIVE", 10)
-    assert set(scorer.recommend("hub", 4, exclude_seen=True)[0][0]) == set(scorer.stored.nodes.ids[:4])
+    assert set(scorer.recommend("hub", 4, exclude_seen=True)[0][0]) == set(scorer.state.nodes.ids[:4])
 
 
 def test_memory_does_not_follow_sources_times_candidates(scorer, monkeypatch):

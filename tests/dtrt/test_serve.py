@@ -31,7 +31,7 @@ def real_client(port):
 
 
 def edges(model):
-    return len(Scorer.load(model, "cpu").stored.history)
+    return len(Scorer.load(model, "cpu").state.history)
 
 
 @pytest.fixture(scope="module")
@@ -155,7 +155,8 @@ def test_observing_is_durable_and_safe_to_retry_even_after_a_failure_or_at_anoth
         ]
         assert (added, edges(own_model)) == ([2, 0], 3004)
         assert (
-            "or pass allow_gap." in one.post("/observe", json=EDGES | {"time": "2062-05-01"}).json()["error"]
+            'or pass "allow_gap": true.'
+            in one.post("/observe", json=EDGES | {"time": "2062-05-01"}).json()["error"]
         )
 
 
@@ -208,3 +209,15 @@ def test_under_load_from_32_clients_every_reply_is_right_and_memory_is_flat(mode
     result = load_test(model, requests=5000)
     assert result["errors"] == 0
     assert result["MB at the end"] - result["MB after warming up"] < 5
+
+
+def test_the_rules_for_observing_hold_at_every_door(own_model, log):
+    (src, dst), times = log[0].T.tolist(), log[1].tolist()
+    whole = {"src": src, "dst": dst, "time": times}
+    overlap = {"src": [src[-1], "new"], "dst": dst[-1], "time": times[-1], "skip_known": True}
+    scorer = Scorer.load(own_model, "cpu")
+    assert scorer.observe(**whole, key="export").added == 0
+    assert scorer.observe(**overlap).added == 1
+    with client(own_model) as http:
+        assert http.post("/observe", json=whole).json() == {"added": 0, "skipped": 3000, "new_nodes": 0}
+        assert http.post("/observe", json=overlap).json() == {"added": 1, "skipped": 1, "new_nodes": 1}

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from dtrt import Scorer
 from dtrt.cli import main
-from dtrt.folder import Folder
+from dtrt.storage.folder import Folder
 from tests.support.commands import assert_one_line_error
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the imitations need Linux")
@@ -80,5 +80,5 @@ def test_forgetting_works_where_a_mapped_file_can_be_neither_replaced_nor_delete
     monkeypatch.setattr(Path, "replace", unless_mapped(Path.replace))
     monkeypatch.setattr(Path, "unlink", unless_mapped(Path.unlink))
     assert Scorer.load(own_model, "cpu").forget([1]) > 0
-    listed = Folder.open(own_model).manifest["files"].values()
+    listed = Folder.open(own_model).manifest.files.values()
     assert {file.name for file in own_model.glob("*.npy")} <= set(listed)

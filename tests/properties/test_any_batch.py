@@ -32,7 +32,7 @@ def scorer(request, model, log):
     if request.param == "observed":
         scorer.observe(*later_edges(log, 9000))
         scorer.observe(*later_edges(log, 30, seed=1))
-    assert len(scorer.stored.history.segments[0].by_node.keys) >= keys._MANY_VALUES
+    assert len(scorer.state.history.segments[0].by_node.keys) >= keys._MANY_VALUES
     return scorer
 
 

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dtformer.preparing import prepare
+from dtformer.data.preparing import prepare
 from dtformer.settings import Settings
 from dtrt import Scorer
-from dtrt.tables import read_log
+from dtrt.tables.readers.log import read_log
 from tests.support import models, plain
 
 
@@ -24,7 +24,7 @@ def test_every_node_scores_and_is_cold_exactly_when_it_has_no_past(log, chosen, 
         [not plain.Past(log, chosen.features, models.GRID, None, time, False).contacts(node) for node in ends]
         for *ends, time in pairs
     ]
-    assert features.cold(table[:, :2], features.moments(table[:, 2], len(table))).tolist() == expected
+    assert features.cold(features.queries(table[:, :2], table[:, 2])).tolist() == expected
 
 
 def test_strangers_are_alike_but_are_not_one_node(model):
@@ -44,7 +44,7 @@ def test_memory_follows_edges_not_ids_nodes_or_snapshots(affinity_width, fixed_b
     features = prepare(
         log, Settings.of("default", {"affinity_width": affinity_width}), snapshots=10**7
     ).features
-    features.build(rng.integers(2 * edges, size=(100, 2)), features.moments(None, 100))
+    features.build(features.queries(rng.integers(2 * edges, size=(100, 2)), None))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 400 * edges + fixed_bytes

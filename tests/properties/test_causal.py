@@ -8,10 +8,12 @@ import pytest
 from hypothesis import given
 
 import dtformer
-from dtformer.preparing import prepare
+from dtformer.data.preparing import prepare
 from dtformer.settings import Settings
-from dtrt.folder import Folder
-from dtrt.tables import read_log
+from dtrt.history import Queries
+from dtrt.storage.folder import Folder
+from dtrt.tables.parsing.ticks import read_ticks
+from dtrt.tables.readers.log import read_log
 from tests.support import models
 
 
@@ -47,7 +49,7 @@ def test_held_out_edges_shape_neither_weights_nor_normalisation_nor_calibration(
         table.loc[changed_from:, ["dst", "amount"]] += 1000  # New nodes and new amounts.
         dtformer.train(table, tmp_path / name, edge_features="amount", **models.QUICK)
         folder = Folder.open(tmp_path / name)
-        return folder.hash("weights.safetensors"), folder.manifest["schema"], folder.manifest["calibration"]
+        return folder.weights_hash, folder.manifest.schema, folder.manifest.calibration
 
     original = trained("original", len(times))
     assert trained("other test edges", 2700) == original
@@ -83,9 +85,9 @@ def test_an_edge_does_not_see_itself_through_a_rounded_copy_of_its_time(spelling
         pd.to_datetime(floats, unit="s"),
         [datetime.fromtimestamp(t, UTC) for t in floats],
     ):
-        ticks = data.schema.clock.ticks(copy)
+        ticks = read_ticks(data.schema.clock, copy)
         for later, seen in ((0, 0), (2000, 1)):
-            cuts = data.edges.cut(data.features.moments(ticks + later, 300))
+            cuts = data.index.count_before(data.features.cutoffs(ticks + later, 300))
             assert cuts.tolist() == list(range(seen, 300 + seen))
 
 
@@ -98,7 +100,7 @@ def test_node_vectors_are_used_only_after_the_last_edge_that_shaped_them(stage_e
 
     def vectors(log, now):
         # Node 0 is not on the added edge, so only the eigenvectors can carry that edge to it.
-        return models.builder(log, chosen).build(np.array([[0, 0]]), np.array([now]))["affinity"].tolist()
+        return models.builder(log, chosen).build(Queries.at(np.array([[0, 0]]), now))["affinity"].tolist()
 
     longer = [*log, (1, 7, stage_end, 0)]
     assert vectors(longer, stage_end) == vectors(log, stage_end)

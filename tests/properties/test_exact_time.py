@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dtformer.preparing import prepare
+from dtformer.data.preparing import prepare
 from dtformer.settings import Settings
 from dtrt import Scorer
-from dtrt.grid import Grid
-from dtrt.tables import read_log
+from dtrt.features.grid import Grid
+from dtrt.tables.readers.log import read_log
 from tests.support import models
 
 
@@ -24,9 +24,9 @@ def test_one_tick_decides_what_is_seen_at_any_magnitude(start, history):
     features = models.builder(
         [(0, 1, start, 0), (2, 3, start + 1, 0)], Settings.of("default", {"history": history}), grid=grid
     )
-    ends, now = np.array([[0, 2]] * 3), features.moments(start + np.arange(3), 3)
-    assert features.cold(ends, now).tolist() == [[True, True], [False, True], [False, False]]
-    assert features.build(ends, now)["present"].sum(axis=1).tolist() == [1, 1, 2, 1, 2, 2]
+    queries = features.queries(np.array([[0, 2]] * 3), start + np.arange(3))
+    assert features.cold(queries).tolist() == [[True, True], [False, True], [False, False]]
+    assert features.build(queries)["present"].sum(axis=1).tolist() == [1, 1, 2, 1, 2, 2]
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
@@ -34,7 +34,7 @@ def test_the_widest_gaps_do_not_overflow(preset):
     far = 2**61 + 2**60
     grid = Grid.fit(np.array([-far, far]), count=4)
     features = models.builder([(0, 1, -far, 0), (0, 2, far, 0)], Settings.of(preset), grid=grid)
-    inputs = features.build(np.array([[0, 1]]), features.moments(None, 1))
+    inputs = features.build(features.queries(np.array([[0, 1]]), None))
     assert inputs["occurrence"][0, 0].max() == pytest.approx(np.log1p(2 if preset == "default" else 1))
     assert all(np.isfinite(array).all() for array in inputs.values())
 
@@ -42,7 +42,7 @@ def test_the_widest_gaps_do_not_overflow(preset):
 def test_nanoseconds_stay_distinct_from_the_table_to_the_history():
     times = 1_700_000_000_123_456_789 + np.arange(10)
     log = read_log(pd.DataFrame({"src": range(10), "dst": range(1, 11), "time": times}))
-    assert prepare(log, Settings.of()).edges.times.tolist() == times.tolist()
+    assert prepare(log, Settings.of()).index.times.tolist() == times.tolist()
 
 
 def test_the_local_time_zone_changes_nothing(model):

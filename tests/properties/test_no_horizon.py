@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from dtformer.settings import Settings
 from dtrt import Scorer
+from dtrt.history import Queries
 from tests.support import models
 
 
@@ -31,7 +32,7 @@ def test_moving_everything_by_whole_snapshots_changes_nothing(log, chosen, query
 def test_the_paper_preset_has_a_column_for_each_of_256_ages_and_pools_the_rest():
     features = models.builder([(0, 1, 0, 0)], Settings.of("paper"))
     ages = np.array([1, 2, 255, 256, 257, 10**6])
-    occurrence = features.build(np.zeros((6, 2), np.int64), ages * models.GRID.width)["occurrence"]
+    occurrence = features.build(Queries(np.zeros((6, 2), np.int64), ages * models.GRID.width))["occurrence"]
     assert occurrence[:, 0].argmax(axis=1).tolist() == [0, 1, 254, 255, 256, 256]
 
 

@@ -7,19 +7,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dtformer.data.synthetic import generate_log
 from dtformer.settings import Settings
-from dtformer.synthetic import generate_log
-from dtrt.calibration import Calibration
-from dtrt.explaining import _only, _without_each
 from dtrt.features import FeatureBuilder
-from dtrt.history import History
-from dtrt.live import layers
+from dtrt.history import Edges, History
+from dtrt.history.without import without_each
 from dtrt.live.addition import Addition
 from dtrt.live.applying import applied
-from dtrt.model import Model
-from dtrt.nodes import Nodes
-from dtrt.stored import Stored
-from dtrt.tables import Schema
+from dtrt.schema import Schema
+from dtrt.schema.nodes import Nodes
+from dtrt.storage import layers
+from dtrt.storage.calibration import Calibration
+from dtrt.storage.state import ModelState
+from dtrt.tables.readers.queries import find_pairs
 from tests.support import models
 from tests.support.routes import take_large_routes
 
@@ -36,35 +36,34 @@ def at_once(log, chosen, undirected):
     ids = sorted(set(map(str, table[:, :2].ravel())))
     nodes, features = Nodes(ids), table[:, 3:].astype(np.float32)
     history = History.build(
-        nodes.lookup(*table[:, :2].T),
-        table[:, 2],
-        features,
+        Edges(find_pairs(nodes, *table[:, :2].T), table[:, 2], features),
         np.zeros((len(ids), 0), np.float32),
         undirected=undirected,
     )
     builder = FeatureBuilder(history, models.GRID, chosen.features)
-    return Stored(Schema(undirected=undirected), nodes, builder, Calibration())
+    return ModelState(Schema(undirected=undirected), nodes, builder, Calibration())
 
 
 def grown(parts, chosen, undirected):
-    stored = at_once(parts[0], chosen, undirected)
+    state = at_once(parts[0], chosen, undirected)
     for part in parts[1:]:
         table = np.array(part, np.int64).reshape(-1, 4)
         ids, ends = list(map(str, table[:, :2].ravel())), np.arange(2 * len(table)).reshape(-1, 2)
         features = table[:, 3:].astype(np.float32)
-        stored = applied(
-            stored, Addition.of(stored.schema, ids, np.zeros(len(ids), bool), ends, table[:, 2], features)
+        state = applied(
+            state,
+            Addition.of(state.schema, ids, np.zeros(len(ids), bool), Edges(ends, table[:, 2], features)),
         )
-    return stored
+    return state
 
 
-def by_pair(stored, pairs, history=None):
+def by_pair(state, pairs, history=None):
     """The inputs of each pair, with ids in place of node numbers."""
-    table, builder = np.array(pairs), stored.features.on(history or stored.history)
-    inputs = builder.build(stored.nodes.lookup(*table[:, :2].T), builder.moments(table[:, 2], len(table)))
+    table, builder = np.array(pairs), state.features.on(history or state.history)
+    inputs = builder.build(builder.queries(find_pairs(state.nodes, *table[:, :2].T), table[:, 2]))
     views = inputs.pop("pairs")
     if "neighbours" in inputs:
-        known = np.array([*map(int, stored.nodes.ids[: len(stored.nodes)]), -1])
+        known = np.array([*map(int, state.nodes.ids[: len(state.nodes)]), -1])
         inputs["neighbours"] = known[np.minimum(inputs["neighbours"], len(known) - 1)]
     return {name: array if name == "pair_summary" else array[views] for name, array in inputs.items()}
 
@@ -81,12 +80,12 @@ def by_pair(stored, pairs, history=None):
 def test_any_pieces_in_any_order(log, breaks, chosen, pairs, undirected):
     parts = np.split(np.array(log), sorted(breaks))
     with mock.patch.multiple(layers, _SMALLEST_BITS=1, _STEP_BITS=1):
-        stored = grown(parts, chosen, undirected)
+        state = grown(parts, chosen, undirected)
     whole = at_once(log, chosen, undirected)
     pairs = [*pairs, *((src, dst, 99) for src, dst, *_ in log[:4])]
-    np.testing.assert_equal(by_pair(stored, pairs), by_pair(whole, pairs))
-    np.testing.assert_equal(by_pair(stored, pairs, stored.history.flattened()), by_pair(whole, pairs))
-    assert stored.facts() == whole.facts()
+    np.testing.assert_equal(by_pair(state, pairs), by_pair(whole, pairs))
+    np.testing.assert_equal(by_pair(state, pairs, state.history.flattened()), by_pair(whole, pairs))
+    assert state.facts() == whole.facts()
 
 
 @pytest.mark.parametrize("undirected", [False, True])
@@ -97,9 +96,9 @@ def test_thousands_of_shuffled_edges_with_the_searches_of_a_large_history(undire
     chosen, pairs = Settings.of("default", {"occurrence": "both"}), log[:900, :3] + np.array([0, 0, 12])
     expected = by_pair(at_once(log, chosen, undirected), pairs)
     take_large_routes(monkeypatch)
-    stored = grown(np.split(log, [500, 4000, 8000, 8800, *range(8980, 9000)]), chosen, undirected)
-    assert len(stored.layers) > 1
-    np.testing.assert_equal(by_pair(stored, pairs), expected)
+    state = grown(np.split(log, [500, 4000, 8000, 8800, *range(8980, 9000)]), chosen, undirected)
+    assert len(state.layers) > 1
+    np.testing.assert_equal(by_pair(state, pairs), expected)
 
 
 @pytest.mark.usefixtures("route")
@@ -107,16 +106,19 @@ def test_thousands_of_shuffled_edges_with_the_searches_of_a_large_history(undire
 @given(models.logs | tied_logs, models.any_settings(), models.queries, st.booleans())
 def test_explain_removes_an_edge_as_if_it_had_never_been(log, chosen, pair, undirected):
     log = [(9, 9, -9, 0), *log]
-    stored = grown([log[: len(log) // 2], log[len(log) // 2 :]], chosen, undirected)
-    moment = int(stored.features.moments(np.array(pair[2:]), 1)[0])
-    edges = stored.history.edges_of(stored.nodes.lookup(*pair[:2])[0])
-    edges = _only(edges, edges.times < moment)
+    state = grown([log[: len(log) // 2], log[len(log) // 2 :]], chosen, undirected)
+    cutoff = int(state.features.cutoffs(np.array(pair[2:]), 1)[0])
+    positions = state.history.positions_of(find_pairs(state.nodes, *pair[:2])[0])
+    positions = positions[state.history.at(positions).times < cutoff]
+    edges = state.history.at(positions)
     tried = np.arange(len(edges.times))[edges.times > -9][::2]
-    for row, history in zip(tried, _without_each(Model(stored, None, 1), edges, tried, moment), strict=True):
-        src, dst = map(int, stored.nodes.names(edges.ends[row]))
+    for row, history in zip(
+        tried, without_each(state.history, positions, tried, cutoff, state.nodes.names), strict=True
+    ):
+        src, dst = map(int, state.nodes.names(edges.ends[row]))
         rest, edge = list(log), (src, dst, edges.times[row], edges.features[row, 0])
         rest.remove(edge if edge in rest else (dst, src, *edge[2:]))
-        expected, found = by_pair(at_once(rest, chosen, undirected), [pair]), by_pair(stored, [pair], history)
+        expected, found = by_pair(at_once(rest, chosen, undirected), [pair]), by_pair(state, [pair], history)
         for inputs in (expected, found):  # An end that has lost its only edge has no number in one of them.
             inputs.get("neighbours", np.zeros((1, 2, 1)))[:, :, 0] = 0
         np.testing.assert_equal(found, expected)

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dtformer.eager import EagerRunner
+from dtformer.data.synthetic import generate_log
+from dtformer.network.eager import EagerRunner
 from dtformer.settings import Settings
-from dtformer.synthetic import generate_log
 from tests.support import models, plain
 
 
@@ -15,7 +15,7 @@ def assert_matches_plain_loop(log, chosen, pairs, undirected=False):
     features = models.builder(log, chosen, undirected)
     network = models.random_network(chosen, features)
     table = np.array(pairs)
-    inputs = features.build(table[:, :2], features.moments(table[:, 2], len(table)))
+    inputs = features.build(features.queries(table[:, :2], table[:, 2]))
     logits, embeddings = (EagerRunner(network).run(inputs, output) for output in ("logits", "embeddings"))
     for row, (src, dst, time) in enumerate(pairs):
         past = plain.Past(log, chosen.features, models.GRID, models.NODE_FEATURES, time, undirected)

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dtformer
-from dtformer.eager import EagerRunner
-from dtformer.synthetic import write_log
-from dtrt.folder import Folder
+from dtformer.data.synthetic import write_log
+from dtformer.network.eager import EagerRunner
+from dtrt.storage.folder import Folder
 from tests.support import models
 
 batches = st.lists(models.queries, min_size=2, max_size=30)
@@ -30,8 +30,8 @@ def test_batch_size_mates_order_and_threads_change_nothing(log, chosen, pairs, b
 def test_padding_changes_nothing(log, chosen, pairs, padding):
     features, table = models.builder(log, chosen), np.array(pairs)
     runner = EagerRunner(models.random_network(chosen, features))
-    now = features.moments(table[:, 2], len(table))
-    tight, padded = (runner.run(features.build(table[:, :2], now, spare), "logits") for spare in (0, padding))
+    queries = features.queries(table[:, :2], table[:, 2])
+    tight, padded = (runner.run(features.build(queries, slots), "logits") for slots in (0, padding))
     np.testing.assert_allclose(padded, tight, atol=1e-5)
 
 
@@ -49,7 +49,4 @@ def test_a_shuffled_file_trains_the_same_model(log, model, tmp_path):
     order = np.random.default_rng(0).permutation(len(log[1]))
     write_log(tmp_path / "shuffled.csv", log[0][order], log[1][order])
     dtformer.train(tmp_path / "shuffled.csv", tmp_path / "model", snapshots=40, **models.QUICK)
-    assert (
-        Folder.open(tmp_path / "model").manifest["files"].items()
-        <= Folder.open(model).manifest["files"].items()
-    )
+    assert Folder.open(tmp_path / "model").manifest.files.items() <= Folder.open(model).manifest.files.items()

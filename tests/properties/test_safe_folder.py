@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,9 +14,9 @@ import pytest
 import dtexport
 import dtformer
 from dtrt import FolderError, Scorer
-from dtrt import folder as folders
-from dtrt.folder import Folder
-from dtrt.info import describe
+from dtrt.storage import folder as folders
+from dtrt.storage.folder import Folder
+from dtrt.storage.info import describe
 from tests.support.models import QUICK, fingerprint
 
 
@@ -46,7 +47,7 @@ def test_any_damaged_file_is_refused_by_name(own_model, damage):
     "name", ["merged.onnx", "encoder_8.onnx", "weights.safetensors", "history_times.npy"]
 )
 def test_a_scorer_refuses_a_swapped_file(own_model, name):
-    files = Folder.open(own_model).manifest["files"]
+    files = Folder.open(own_model).manifest.files
     shutil.copy(own_model / files["merged_fp16.onnx"], own_model / files[name])
     with pytest.raises(FolderError, match=re.escape(files[name])):
         Scorer.load(own_model)
@@ -66,7 +67,7 @@ def test_retraining_must_be_asked_for_and_retires_graphs_and_engines(own_model, 
     Scorer.load(own_model, "tensorrt")
     (own_model / "notes.txt").write_text("mine")
     before, exporter = fingerprint(own_model), Folder.open(own_model)
-    with pytest.raises(FolderError, match="--overwrite"):
+    with pytest.raises(FolderError, match="overwrite=True"):
         dtformer.train(log_file, own_model, seed=1, **QUICK)
     assert fingerprint(own_model) == before
 
@@ -76,7 +77,7 @@ def test_retraining_must_be_asked_for_and_retires_graphs_and_engines(own_model, 
     with pytest.raises(FolderError, match="dtformer export"):
         Scorer.load(own_model)
     with pytest.raises(FolderError, match="retrained"):
-        exporter.extend({"merged.onnx": b"of the old weights"}, "exports", {})
+        exporter.add_exports({}, {"merged.onnx": b"of the old weights"})
 
 
 @pytest.mark.parametrize("name", ["thesis.txt", "manifest.json"])
@@ -100,21 +101,22 @@ def test_a_full_disk_at_any_write_leaves_the_old_model(own_model, monkeypatch, s
 
     monkeypatch.setattr(os, "fsync", fsync)
     with pytest.raises(FolderError, match="No space left"), folders.writing(own_model):
-        folders.publish(own_model, {}, NEW_FILES)
+        folders.publish(own_model, replace(Folder.open(own_model).manifest, files={}), NEW_FILES)
     assert fingerprint(own_model) == before
 
 
 @pytest.mark.parametrize("step", range(5))
 def test_a_kill_at_any_write_leaves_the_old_model_or_the_new(own_model, step):
     script = (
-        "import os, sys, pathlib; from dtrt import folder; steps = iter(range(9));"
+        "import os, sys, pathlib; from dtrt.storage import folder; steps = iter(range(9));"
         f"os.fsync = lambda _: next(steps) == {step} and os._exit(9);"
-        f"folder.publish(pathlib.Path(sys.argv[1]), {{}}, {NEW_FILES})"
+        "path = pathlib.Path(sys.argv[1]); manifest = folder.Folder.open(path).manifest; manifest.files.clear();"
+        f"folder.publish(path, manifest, {NEW_FILES})"
     )
     old = Folder.open(own_model).manifest
     assert subprocess.run([sys.executable, "-c", script, own_model]).returncode == 9
     folder = Folder.open(own_model)
-    contents = {name: folder.read(name) for name in folder.manifest["files"]}
+    contents = {name: folder.read(name) for name in folder.manifest.files}
     assert folder.manifest == old if step < 4 else contents == NEW_FILES
 
 

@@ -1,5 +1,6 @@
 """4. PyTorch and the exported graphs agree for every preset and intersect mode, and real engines build from them."""
 
+import sys
 from importlib.util import find_spec
 
 import numpy as np
@@ -9,16 +10,15 @@ import pytest
 
 import dtexport
 import dtformer
-from dtformer.eager import EagerRunner
-from dtformer.training import load_network
+from dtformer.network.eager import EagerRunner
+from dtformer.network.loading import load_network
 from dtrt import Scorer
 from dtrt.backends import NVIDIA
-from dtrt.batches import run_pairs
-from dtrt.folder import Folder
+from dtrt.scoring.batches import run_pairs
+from dtrt.storage.folder import Folder
 from tests.support import hollow_cuda, models
 from tests.support.fake_gpu import FakeGpu
 
-BUILDS = bool(find_spec("tensorrt_rtx"))
 CASES = [
     *(
         {"preset": preset, "intersect": mode}
@@ -45,7 +45,7 @@ def case(request, log, tmp_path_factory):
     table = pd.DataFrame({"src": ends[:, 0], "dst": ends[:, 1], "time": times, "amount": times % 97})
     brief = models.QUICK | {"epoch_edges": 20, "validation_edges": 5, "test_edges": 1}
     dtformer.train(table, path, **brief | options)
-    return options, path, dtexport.export(path, trt=BUILDS)
+    return options, path, dtexport.export(path, trt=bool(find_spec("tensorrt_rtx")))
 
 
 def test_the_cuda_provider_leaves_nothing_but_shapes_to_the_cpu(case, hollow):
@@ -53,15 +53,22 @@ def test_the_cuda_provider_leaves_nothing_but_shapes_to_the_cpu(case, hollow):
     assert hollow_cuda.left_on_cpu(hollow, merged) == []
 
 
-def test_graphs_and_engines(case, log, monkeypatch):
+@pytest.mark.skipif(sys.platform == "darwin", reason="TensorRT-RTX has no build for macOS")
+def test_every_graph_builds_as_an_engine(case):
+    _, path, written = case
+    engines = [file for file in written if file.suffix == ".engine"]
+    stages = list(Folder.open(path).manifest.exports["fp32"].graphs)
+    assert [file.name.split(".")[0] for file in engines] == stages, "the dev extra brings tensorrt-rtx"
+    assert all(file.stat().st_size > 10_000 for file in engines)
+
+
+def test_graphs_agree_with_pytorch(case, log, monkeypatch):
     options, path, written = case
     ends, times = log[0][:600] % 40, log[1][:600]
     folder = Folder.open(path)
-    stages = ["front", *(f"encoder_{size}" for size in folder.manifest["settings"]["patch_sizes"]), "head"]
-    graphs, engines = ([file for file in written if file.suffix == kind] for kind in (".onnx", ".engine"))
+    stages = ["front", *(f"encoder_{size}" for size in folder.manifest.settings["patch_sizes"]), "head"]
+    graphs = [file for file in written if file.suffix == ".onnx"]
     assert [file.name.split(".")[0] for file in graphs] == [*stages, "merged"]
-    assert [file.name.split(".")[0] for file in engines] == stages * BUILDS
-    assert all(file.stat().st_size > 10_000 for file in engines)
     for file in graphs:
         onnx.checker.check_model(file, full_check=True)
     encoder_input = onnx.load(graphs[1]).graph.input[1].type.tensor_type.shape.dim
@@ -69,12 +76,12 @@ def test_graphs_and_engines(case, log, monkeypatch):
 
     scorer = Scorer.load(path, "cpu")
     FakeGpu(monkeypatch)
-    scorers, stored = [scorer, *(Scorer.load(path, backend, threads=1) for backend in NVIDIA)], scorer.stored
-    eager = EagerRunner(load_network(folder, stored))
+    scorers, state = [scorer, *(Scorer.load(path, backend, threads=1) for backend in NVIDIA)], scorer.state
+    eager = EagerRunner(load_network(folder, state))
     for rows in (slice(3, 4), slice(20, 27), slice(5, 600, 17)):
         src, dst, time = ends[rows, 0], ends[rows, 1][::-1], times[rows]
-        now = stored.features.moments(stored.schema.clock.ticks(time), len(time))
-        expected = stored.calibration(run_pairs(eager, stored.features, stored.nodes.lookup(src, dst), now))
+        queries = scorer.predictor.queries(src, dst, time)
+        expected = state.calibration(run_pairs(eager, state.features, queries))
         for each in scorers:
             np.testing.assert_allclose(each.score(src, dst, time), expected, atol=1e-4)
     if options.get("undirected"):

@@ -7,9 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from dtrt.features import FeatureBuilder
-from dtrt.history import History
-from dtrt.nodes import Nodes
-from dtrt.stored import Stored
+from dtrt.history import Edges, History
+from dtrt.schema.nodes import Nodes
+from dtrt.storage.state import ModelState
+from dtrt.tables.parsing.ticks import read_ticks
+from dtrt.tables.readers.queries import find_pairs
 
 DAY = 86400
 
@@ -19,7 +21,7 @@ def from_scratch(scorer, src, dst, times, features=None):
 
     `features` are already encoded, and no node has any.
     """
-    old, schema = scorer.stored, scorer.stored.schema
+    old, schema = scorer.state, scorer.state.schema
     src, dst = ([str(one) for one in column] for column in (src, dst))
     sides = [sorted(set(src)), sorted(set(dst))] if schema.bipartite else [sorted({*src, *dst}), []]
     ids, is_item = sides[0] + sides[1], np.repeat([False, True], list(map(len, sides)))
@@ -29,18 +31,17 @@ def from_scratch(scorer, src, dst, times, features=None):
     vectors = replace(
         vectors, rows=vectors.rows[:, np.append(np.minimum(before, vectors.rows.shape[1] - 1), -1)]
     )
-    described = np.zeros((len(ids), old.history.node_features.width), np.float32)
+    node_features = np.zeros((len(ids), old.history.node_features.width), np.float32)
     features = np.zeros((len(src), 0), np.float32) if features is None else features
-    history = History.build(
-        nodes.lookup(src, dst), schema.clock.ticks(times), features, described, undirected=schema.undirected
-    )
+    edges = Edges(find_pairs(nodes, src, dst), read_ticks(schema.clock, times), features)
+    history = History.build(edges, node_features, undirected=schema.undirected)
     builder = FeatureBuilder(history, old.features.grid, old.features.settings, vectors)
-    return replace(scorer.model, stored=Stored(schema, nodes, builder, old.calibration))
+    return replace(scorer.predictor, state=ModelState(schema, nodes, builder, old.calibration))
 
 
 def assert_same_scores(scorer, model, src, dst, times):
     for time in (None, times):
-        expected = model.scores(*model.queries(src, dst, time))
+        expected = model.scores(model.queries(src, dst, time))
         np.testing.assert_allclose(scorer.score(src, dst, time), expected, atol=1e-6)
 
 

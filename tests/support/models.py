@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from hypothesis import strategies as st
 
-from dtformer.eager import EagerRunner
+from dtformer.data.spectral import fit_vectors
 from dtformer.network import DTFormer
+from dtformer.network.eager import EagerRunner
 from dtformer.settings import Settings
-from dtformer.spectral import fit_vectors
-from dtrt.batches import run_pairs
 from dtrt.features import FeatureBuilder
-from dtrt.grid import Grid
-from dtrt.history import History
+from dtrt.features.grid import Grid
+from dtrt.history import Edges, History
+from dtrt.scoring.batches import run_pairs
 
 QUICK = {"epochs": 1, "test_edges": 20, "validation_edges": 200, "device": "cpu"}
 NODES = 8
@@ -56,7 +56,7 @@ def any_settings(draw):
 def builder(log, settings, undirected=False, grid=GRID):
     table = np.array(log, np.int64)
     features = table[:, 3:].astype(np.float32)
-    history = History.build(table[:, :2], table[:, 2], features, NODE_FEATURES, undirected=undirected)
+    history = History.build(Edges(table[:, :2], table[:, 2], features), NODE_FEATURES, undirected=undirected)
     width = settings.features.affinity_width
     vectors = fit_vectors(history, width, grid.origin + STAGES) if width else None
     return FeatureBuilder(history, grid, settings.features, vectors)
@@ -73,9 +73,7 @@ def random_network(settings, features):
 def logits(network, features, pairs, batch_pairs=None, threads=1):
     table, runner = np.array(pairs, np.int64), EagerRunner(network)
     runner.batch_pairs = batch_pairs or runner.batch_pairs
-    return run_pairs(
-        runner, features, table[:, :2], features.moments(table[:, 2], len(table)), threads=threads
-    )
+    return run_pairs(runner, features, features.queries(table[:, :2], table[:, 2]), threads=threads)
 
 
 def fingerprint(folder):

@@ -16,9 +16,9 @@ import pyarrow.csv
 
 from dtrt import BackendError, Scorer
 from dtrt.backends import ACCELERATORS
-from dtrt.backends.engines import tensorrt_flavour
+from dtrt.backends.agreement import TOLERANCE
+from dtrt.backends.tensorrt.engines import tensorrt_flavour
 from dtrt.errors import UnavailableError
-from dtrt.exported import TOLERANCE
 
 PAIRS = 200_000
 
@@ -79,9 +79,9 @@ def run(command: list[str], folder: Path) -> subprocess.CompletedProcess[str]:
 
 def write_pairs(folder: Path) -> None:
     """Real edges and random pairs in equal parts, with some ids that the log does not have."""
-    stored, rng = Scorer.load(folder / "model", "cpu").stored, np.random.default_rng(0)
-    ids = np.array(list(stored.nodes.ids), object)
-    real = stored.history.at(rng.integers(len(stored.history), size=PAIRS)).ends
+    state, rng = Scorer.load(folder / "model", "cpu").state, np.random.default_rng(0)
+    ids = np.array(list(state.nodes.ids), object)
+    real = state.history.at(rng.integers(len(state.history), size=PAIRS)).ends
     src, dst = ids[real[:, 0]], ids[real[:, 1]]
     dst[::2] = rng.permutation(dst[::2])
     src[::100] = [f"newcomer {row}" for row in range(len(src[::100]))]

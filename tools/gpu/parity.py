@@ -8,14 +8,17 @@ from unittest import mock
 import numpy as np
 import torch
 
-from dtformer.training import eager_scorer
+from dtformer.network.loading import eager_scorer
 from dtrt import BackendError, Scorer
-from dtrt.backends import ACCELERATORS, Backend, cuda, lanes
-from dtrt.backends.nvidia import Gpu
-from dtrt.batches import default_threads
+from dtrt.backends import ACCELERATORS, Backend, cuda
+from dtrt.backends.agreement import TOLERANCE
+from dtrt.backends.nvidia import lanes
+from dtrt.backends.nvidia.gpu import Gpu
 from dtrt.errors import UnavailableError
-from dtrt.exported import MERGED, TOLERANCE, Exported, Precision
-from dtrt.folder import Folder
+from dtrt.scoring.batches import default_threads
+from dtrt.storage.folder import Folder
+from dtrt.storage.graphs import MERGED, OnnxGraphs
+from dtrt.storage.manifest import Precision
 from gpu.placement import left_on_cpu
 from timing import distinct_pairs, seconds
 
@@ -79,11 +82,11 @@ def without_replay(model: Path) -> Scorer:
 
 def plain_cuda(folder: Folder) -> Backend:
     cuda.require_provider(gpu := Gpu(None, "cuda"))
-    return Backend("cuda", cuda.open_plain(Exported.open(folder), gpu))
+    return Backend("cuda", cuda.open_plain(OnnxGraphs.open(folder), gpu))
 
 
 def nodes_on_cpu(model: Path, precision: Precision) -> list[str]:
-    return left_on_cpu(Exported.open(Folder.open(model), precision).read(MERGED))
+    return left_on_cpu(OnnxGraphs.open(Folder.open(model), precision).read(MERGED))
 
 
 def free_gpu_memory() -> int:

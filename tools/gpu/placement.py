@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 
 from dtrt.backends.cuda import PROVIDER, cuda_session, require_provider
-from dtrt.backends.nvidia import Gpu
+from dtrt.backends.nvidia.gpu import Gpu
 from dtrt.backends.ort import session_options
 
 

@@ -22,7 +22,7 @@ def generate(path: str, edges: int, nodes: int, seed: int, text: bool = False, h
     import pyarrow as pa
     import pyarrow.csv
 
-    from dtformer.synthetic import generate_log
+    from dtformer.data.synthetic import generate_log
 
     ends, times = generate_log(edges, nodes, seed)
     rng = np.random.default_rng(seed)
@@ -35,9 +35,9 @@ def generate(path: str, edges: int, nodes: int, seed: int, text: bool = False, h
 
 def read(edges: str) -> Result:
     """All that training does before its first step: read, index, and fit the node vectors."""
-    from dtformer.preparing import prepare
+    from dtformer.data.preparing import prepare
     from dtformer.settings import Settings
-    from dtrt.tables import read_log
+    from dtrt.tables.readers.log import read_log
 
     return seconds(lambda: prepare(read_log(edges), Settings.of())), 1
 
@@ -52,15 +52,15 @@ def train_steps(edges: str, snapshots: int, steps: int) -> Result:
     """The paper preset's."""
     import torch
 
-    from dtformer.preparing import prepare
+    from dtformer.data.preparing import prepare
     from dtformer.settings import Settings
-    from dtformer.team import Team
-    from dtformer.trainer import Trainer
-    from dtrt.tables import read_log
+    from dtformer.training.processes import Processes
+    from dtformer.training.step import Trainer
+    from dtrt.tables.readers.log import read_log
 
     settings, rng = Settings.of("paper", {"history": "event"}), np.random.default_rng(0)
     data, size = prepare(read_log(edges), settings, None, snapshots), settings.training.batch_edges
-    trainer = Trainer(data, settings, Team(torch.device("cpu")))
+    trainer = Trainer(data, settings, Processes(torch.device("cpu")))
     taken = [
         seconds(trainer.step, step, rng.integers(len(data.training), size=size), rng)
         for step in range(steps + 1)
@@ -92,10 +92,10 @@ class Workload:
 
     def __init__(self, model: str, seed: int) -> None:
         self.scorer, self.rng = Scorer.load(model, "cpu"), np.random.default_rng(seed)
-        stored = self.scorer.stored
-        self.ids = np.array(stored.nodes.ids, np.int64 if stored.nodes.ids[0].isdecimal() else object)
-        self.last = stored.history.last_time // stored.schema.clock.resolution
-        self._timed = stored.features.settings.history == "event"
+        state = self.scorer.state
+        self.ids = np.array(state.nodes.ids, np.int64 if state.nodes.ids[0].isdecimal() else object)
+        self.last = state.history.last_time // state.schema.clock.resolution
+        self._timed = state.features.settings.history == "event"
 
     def pairs(self, count: int) -> tuple[np.ndarray, ...]:
         """Distinct and uniformly random. Under event history, each has its own time in the last week."""
@@ -112,7 +112,7 @@ class Workload:
 
     def real(self, count: int) -> np.ndarray:
         """The (count, 2) ends of stored edges, so that busy nodes come up as often as they do in life."""
-        history = self.scorer.stored.history
+        history = self.scorer.state.history
         return self.ids[history.at(self.rng.integers(len(history.segments[0]), size=count)).ends]
 
     def sources(self, count: int) -> tuple[np.ndarray]:
@@ -158,7 +158,7 @@ def explain(model: str, seed: int) -> Result:
     """The mean of four real pairs and one of the busiest node."""
     load = Workload(model, seed)
     pairs = load.real(5)
-    pairs[0, 0] = load.ids[np.diff(load.scorer.stored.history.segments[0].by_node.starts).argmax()]
+    pairs[0, 0] = load.ids[np.diff(load.scorer.state.history.segments[0].by_node.starts).argmax()]
     return float(np.mean([seconds(load.scorer.explain, *pair) for pair in pairs])), 1
 
 
@@ -172,8 +172,8 @@ def feed(model: str, seed: int) -> Result:
             return np.zeros(len(inputs["pairs"]), np.float32)
 
     load = Workload(model, seed)
-    idle = replace(load.scorer.model, backend=replace(load.scorer.model.backend, runner=Idle()))
-    return load.time(lambda src, dst: idle.scores(*idle.queries(src, dst, None)), load.ranking, 10**6)
+    idle = replace(load.scorer.predictor, backend=replace(load.scorer.predictor.backend, runner=Idle()))
+    return load.time(lambda src, dst: idle.scores(idle.queries(src, dst, None)), load.ranking, 10**6)
 
 
 def recall(model: str, seed: int, sources: int) -> list[float]:
@@ -209,7 +209,7 @@ def write(model: str, seed: int, draw: str, count: int, path: str) -> int:
 
 
 def node_count(model: str) -> int:
-    return len(Scorer.load(model, "cpu").stored.nodes)
+    return len(Scorer.load(model, "cpu").state.nodes)
 
 
 def matmul() -> float:
@@ -221,20 +221,20 @@ def tgm(model: str, seed: int) -> Result:
     from speed.tgm_peer import Peer
 
     load = Workload(model, seed)
-    stored = load.scorer.stored
-    (edges,) = stored.history.segments
-    peer = Peer(edges.ends, edges.times // stored.schema.clock.resolution)
+    state = load.scorer.state
+    (edges,) = state.history.segments
+    peer = Peer(edges.ends, edges.times // state.schema.clock.resolution)
     return load.time(peer.score, partial(distinct_pairs, np.arange(len(load.ids)), rng=load.rng), 3000)
 
 
 def lightgbm(model: str, seed: int) -> Result:
     """Its trees alone, on features that are already built, which flatters it."""
-    from dtformer.dataset import Dataset
-    from dtformer.negatives import Negatives
+    from dtformer.data.dataset import Dataset
+    from dtformer.data.negatives import Negatives
     from lightgbm_baseline import Baseline
 
     load = Workload(model, seed)
-    data = Dataset.restore(load.scorer.stored, load.scorer.folder.manifest["split"])
+    data = Dataset.restore(load.scorer.state, load.scorer.folder.manifest.split)
     peer, negatives = Baseline(data, seed), Negatives(data, data.test, 999)
 
     def draw(count: int) -> tuple[np.ndarray]:

@@ -8,44 +8,45 @@ import re
 from typing import Any
 
 from dtrt.arrays import Tensors
-from dtrt.backends.backend import Backend
-from dtrt.backends.lane import DeviceArrays
-from dtrt.backends.lanes import Lanes
-from dtrt.backends.nvidia import OPENING, Gpu
+from dtrt.backends.agreement import verify
+from dtrt.backends.nvidia.gpu import OPENING, Gpu
+from dtrt.backends.nvidia.lane import DeviceArrays
+from dtrt.backends.nvidia.lanes import Lanes
+from dtrt.backends.nvidia.streams import Stream
 from dtrt.backends.ort import Session, failing_as, load_session, onnxruntime, session_options
-from dtrt.backends.streams import Stream
-from dtrt.errors import BackendError, MissingExtraError, UnavailableError
-from dtrt.exported import MERGED, Exported
+from dtrt.backends.runner import Backend
+from dtrt.errors import BackendError, UnavailableError, missing_extra
+from dtrt.storage.graphs import MERGED, OnnxGraphs
 
 PROVIDER = "CUDAExecutionProvider"
 _ERRORS_ONLY = 3
 _log = logging.getLogger(__name__)
 
 
-def open_cuda(exported: Exported, threads: int, device: int | None) -> Backend:
+def open_cuda(graphs: OnnxGraphs, threads: int, device: int | None) -> Backend:
     gpu = Gpu(device, "cuda")
     require_provider(gpu)
-    graph = exported.read(MERGED)
+    graph = graphs.read(MERGED)
     try:
-        lanes = Lanes(exported, gpu, lambda stream, *_: BoundSession(graph, stream), threads)
+        lanes = Lanes(graphs, gpu, lambda stream, *_: BoundSession(graph, stream), threads)
     except BackendError as error:
-        reason = str(error)
+        reason = error.without_hints
     else:
         return Backend("cuda", lanes, lanes.passed_over, gpu.number)
-    plain = open_plain(exported, gpu)
+    plain = open_plain(graphs, gpu)
     _log.warning(
         "The tuned cuda route failed its check here, so the plain one serves: %s.", reason.rstrip(".")
     )
     return Backend("cuda", plain, {"tuned cuda": reason}, gpu.number)
 
 
-def open_plain(exported: Exported, gpu: Gpu) -> Session:
+def open_plain(graphs: OnnxGraphs, gpu: Gpu) -> Session:
     with OPENING, gpu.current():
         session = _PlainSession(
-            cuda_session(exported.read(MERGED), gpu, session_options()), exported.gpu_pairs, gpu
+            cuda_session(graphs.read(MERGED), gpu, session_options()), graphs.gpu_pairs, gpu
         )
-    exported.verify(session, session.batch_pairs)
-    exported.verify(session, 1)
+    verify(graphs, session, session.batch_pairs)
+    verify(graphs, session, 1)
     return session
 
 
@@ -70,7 +71,7 @@ def require_provider(gpu: Gpu) -> None:
     if onnxruntime.cuda_version:
         gpu.require_cuda(int(onnxruntime.cuda_version.partition(".")[0]), "ONNX Runtime", "cuda")
     if missing := _load_libraries():
-        raise MissingExtraError(missing[0], "cuda")
+        raise missing_extra(missing[0], "cuda")
 
 
 @functools.cache

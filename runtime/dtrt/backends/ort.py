@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from dtrt.arrays import Floats, Tensors
-from dtrt.batches import Output
-from dtrt.errors import BackendError, UnavailableError
-from dtrt.exported import MERGED, Exported
+from dtrt.backends.agreement import verify
+from dtrt.errors import BackendError, Hint, UnavailableError
 from dtrt.extras import require
+from dtrt.features.axes import Output
+from dtrt.storage.graphs import MERGED, OnnxGraphs
 
 # ONNX Runtime reads this on import, and otherwise reports usage to its maker.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -39,7 +40,9 @@ def failing_as(what: str) -> Iterator[None]:
     except Exception as error:  # Its errors share no base class.
         reason = " ".join(str(error).split())
         if re.search("Failed to allocate memory|ALLOC_FAILED|out of memory", reason):
-            reason = "it is out of memory. Free some, or lower --threads"
+            raise BackendError(
+                f"ONNX Runtime {what}: it is out of memory. Free some", Hint(", or lower {}", "threads")
+            ) from error
         raise BackendError(f"ONNX Runtime {what}: {reason}") from error
 
 
@@ -74,21 +77,21 @@ def cpu_session(graph: bytes, batch_pairs: int = 1) -> Session:
     return Session(load_session(graph, session_options(), _CPU, [_CPU]), batch_pairs)
 
 
-def open_cpu(exported: Exported) -> Session:
-    graph = exported.read(MERGED)
+def open_cpu(graphs: OnnxGraphs) -> Session:
+    graph = graphs.read(MERGED)
     # A batch must be large enough to repay reading the weights, and the Python that holds the GIL.
-    session = cpu_session(graph, exported.batch_pairs(max(_CPU_BATCH_BYTES, len(graph))))
-    exported.verify(session)
+    session = cpu_session(graph, graphs.batch_pairs(max(_CPU_BATCH_BYTES, len(graph))))
+    verify(graphs, session)
     return session
 
 
-def open_webgpu(exported: Exported) -> Session:
+def open_webgpu(graphs: OnnxGraphs) -> Session:
     adapter, options = _webgpu_adapter(), session_options()
     options.add_provider_for_devices([adapter], {})
     # One graph for the whole chain keeps the tensors between stages on the device.
-    session = Session(load_session(exported.read(MERGED), options, adapter.ep_name, None), exported.gpu_pairs)
-    exported.verify(session)
-    exported.verify(session, session.batch_pairs)
+    session = Session(load_session(graphs.read(MERGED), options, adapter.ep_name, None), graphs.gpu_pairs)
+    verify(graphs, session)
+    verify(graphs, session, session.batch_pairs)
     return session
 
 
@@ -106,5 +109,6 @@ def _webgpu_adapter() -> Any:
         if device.ep_name == name:
             return device
     raise UnavailableError(
-        "WebGPU finds no GPU. Install its Vulkan, Metal or Direct3D driver, or use --backend cpu"
+        "WebGPU finds no GPU. Install its Vulkan, Metal or Direct3D driver",
+        Hint(", or use {}", "backend", "cpu"),
     )

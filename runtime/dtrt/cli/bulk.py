@@ -1,4 +1,4 @@
-"""`dtrt bulk`: the asking commands over a folder of files, on Ray Data."""
+"""`dtrt bulk`: `score` and `recommend` over a folder of files, on Ray Data."""
 
 from pathlib import Path
 from typing import Any
@@ -6,10 +6,11 @@ from typing import Any
 import click
 
 from dtrt.cli import options
-from dtrt.commands import notice
-from dtrt.folder import reading as read_folder
-from dtrt.stored import Stored
-from dtrt.tables.cli import Command, file_options, pair_options, with_options
+from dtrt.cli.group import Commands, notice
+from dtrt.cli.reading import Command, file_options, pair_options, with_options
+from dtrt.storage.folder import reading as read_folder
+from dtrt.storage.state import ModelState
+from dtrt.tables import ReadOptions
 
 
 def _shared_options(command: Command) -> Command:
@@ -34,7 +35,7 @@ def _shared_options(command: Command) -> Command:
     return with_options(shared, command)
 
 
-@click.group()
+@click.group(cls=Commands)
 def bulk() -> None:
     """Score or recommend over a folder of files, on Ray."""
 
@@ -58,10 +59,12 @@ def recommend(candidates: str | None, **given: Any) -> None:
     """Recommend for each file of sources in FOLDER."""
     from dtrt.bulk import recommend_folder
 
-    among = options.candidate_list(
-        candidates, read_folder(given["model"], Stored.load), {"dst": given["dst"]}
-    )
+    # Here `time` is the time to recommend at, and not a column.
+    reading, _ = ReadOptions.taken_from(given | {"time": None})
+    among = options.candidate_list(candidates, read_folder(given["model"], ModelState.load), reading)
     _report(recommend_folder(candidates=among and among.ids, **given))
+    for note in among.notes if among else ():
+        notice(note)
 
 
 def _report(results: dict[Path, list[str]]) -> None:

@@ -2,25 +2,26 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from dtrt import backends
-from dtrt.commands import device_option, model_option
-from dtrt.errors import InputError
-from dtrt.folder import Folder
-from dtrt.stored import Stored
+from dtrt.cli.group import device_option, model_option
+from dtrt.cli.reading import Command, with_options
+from dtrt.errors import Hint, InputError
+from dtrt.storage.folder import Folder
+from dtrt.storage.state import ModelState
 from dtrt.tables import ReadOptions
-from dtrt.tables.cli import Command, with_options
 from dtrt.tables.options import OUTPUT_FORMATS
 
 if TYPE_CHECKING:
-    from dtrt.tables.id_lists import IdList
+    from dtrt.tables.readers.id_lists import IdList
 
 fp16_option = click.option(
     "--fp16", is_flag=True, help="Use half precision (after `dtformer export --fp16`)."
 )
+out_option = click.option("--out", type=click.Path(path_type=Path), help="Write here instead of to stdout.")
 time_option = click.option("--time", metavar="TIME", help="Default: just after the last edge.")
 percentile_option = click.option(
     "--percentile", is_flag=True, help="Add each score's percentile among real validation edges."
@@ -71,17 +72,17 @@ def recommend_options(command: Command) -> Command:
     return with_options(options, command)
 
 
-def spare_model(model: Path, out: Path | None) -> None:
+def protect_model(model: Path, out: Path | None) -> None:
     if out and Folder.open(model).owns(out):
-        raise InputError(f"{out} is part of the model. Pass another --out.")
+        raise InputError(f"{out} is part of the model.", Hint(" Pass another {}.", "out"))
 
 
-def candidate_list(given: str | None, stored: Stored, reading: dict[str, Any]) -> "IdList | None":
-    from dtrt.tables.id_lists import IdList, read_id_list
+def candidate_list(given: str | None, state: ModelState, options: ReadOptions) -> "IdList | None":
+    from dtrt.tables.readers.id_lists import IdList, read_id_list
 
     if given is None:
         return None
     listed = [text.strip() for text in given.split(",")]
-    if given != "-" and not os.path.exists(given) and any(map(stored.nodes.knows, listed)):  # noqa: PTH110
+    if given != "-" and not os.path.exists(given) and any(map(state.nodes.knows, listed)):  # noqa: PTH110
         return IdList(listed, [])
-    return read_id_list(given, 1, stored.schema, stored.nodes, ReadOptions(**reading))
+    return read_id_list(given, 1, state.schema, state.nodes, options)

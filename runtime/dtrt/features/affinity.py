@@ -20,7 +20,7 @@ _AVERAGES = (_AVERAGES / (_AVERAGES.sum(axis=2, keepdims=True) + 1e-9) / SCALE).
 class NodeVectors:
     """Leading eigenvectors of the graph as it stood at each of a few stages, fitted once, in training.
 
-    A query uses the latest stage that lies wholly before its moment. Stage 0 is the empty graph.
+    A query uses the latest stage that lies wholly before its cutoff. Stage 0 is the empty graph.
     """
 
     until: Ints
@@ -37,7 +37,7 @@ class NodeVectors:
 
         Stages differ by a rotation, so only products between these mean anything.
         """
-        stage = self.until.searchsorted(views.moments)[views.moment, None]
+        stage = self.until.searchsorted(views.distinct_cutoffs)[views.column, None]
         partners = partners[:, :PARTNERS]
         nodes = np.minimum(np.concatenate([views.node[:, None], partners], axis=1), self.rows.shape[1] - 1)
         rows = self.rows.take(stage * self.rows.shape[1] + nodes) + stage * self.table.shape[1]

@@ -6,12 +6,12 @@ import numpy as np
 
 from dtrt.arrays import Flags, Ints, Tensors
 from dtrt.features.affinity import PARTNERS, NodeVectors
+from dtrt.features.grid import Grid
+from dtrt.features.settings import FeatureSettings
 from dtrt.features.summaries import Summaries
 from dtrt.features.windows import Windows
-from dtrt.grid import Grid
-from dtrt.history import History, Views
+from dtrt.history import History, Queries, Views
 from dtrt.history.keys import distinct
-from dtrt.settings import FeatureSettings
 
 
 @dataclass(frozen=True)
@@ -36,18 +36,24 @@ class FeatureBuilder:
         """The same features, of another history."""
         return FeatureBuilder(history, self.grid, self.settings, self.vectors)
 
-    def moments(self, times: Ints | None, count: int) -> Ints:
-        """The moment before which each of `count` queries sees edges, and from which ages count back."""
+    def queries(self, ends: Ints, times: Ints | None = None) -> Queries:
+        """Pairs at their times, at one time, or with none, just after the last edge."""
+        return Queries(ends, self.cutoffs(times, len(ends)))
+
+    def cutoffs(self, times: Ints | None, count: int) -> Ints:
+        """The tick before which each of `count` queries sees edges."""
         if times is None:
             return np.full(count, self.history.last_time + 1)
         times = self.grid.start(times) if self.settings.history == "snapshot" else times - self.grid.slack
         # Nothing is visible up to the first edge, and stopping there keeps every gap within int64.
         return np.broadcast_to(np.maximum(times, self.history.first_time), count)
 
-    def build(self, ends: Ints, now: Ints, padding: int = 0, *, windows: bool = True) -> Tensors:
-        """The network's inputs for (pairs, 2) node indices at (pairs,) moments, with spare empty slots if asked."""
-        views = Views.of(self.history, ends, now)
-        latest = views.latest(max((self.settings.window - 1) * windows, PARTNERS * bool(self.vectors)))
+    def build(self, queries: Queries, padding: int = 0, *, windows: bool = True) -> Tensors:
+        """The network's inputs for some queries, with `padding` more empty slots in each window."""
+        views = Views.of(self.history, queries)
+        for_windows = self.settings.window - 1 if windows else 0
+        for_vectors = PARTNERS if self.vectors else 0
+        latest = views.latest(max(for_windows, for_vectors))
         inputs: Tensors = {"pairs": views.pairs.astype(np.int32)}
         if windows:
             inputs |= self._windows.build(views, latest, padding)
@@ -57,29 +63,27 @@ class FeatureBuilder:
             inputs["affinity"] = self.vectors.build(views, latest.neighbours)
         return inputs
 
-    def cold(self, ends: Ints, now: Ints) -> Flags:
-        """(pairs, 2): which ends have no edge before the moment."""
-        if not len(ends):
+    def cold(self, queries: Queries) -> Flags:
+        """(pairs, 2): which ends have no edge before their cutoff."""
+        if not len(queries):
             return np.zeros((0, 2), bool)
-        views = Views.of(self.history, ends, now)
+        views = Views.of(self.history, queries)
         cold: Flags = (views.count == 0).take(views.pairs)
         return cold
 
-    def plan(self, ends: Ints, now: Ints, batch_pairs: int) -> Plan:
+    def plan(self, queries: Queries, batch_pairs: int) -> Plan:
         """Drop repeats, then group by window length (less padding) and by tiles of sources (more shared views)."""
-        views = Views.of(self.history, ends, now)
+        views = Views.of(self.history, queries)
         src, dst = views.pairs.T
-        lengths = (self._windows.lengths(views) - 1) // max(4, self.settings.window // 8)
-        count = len(views.node)
-        # A batch needs the fewest views when it has as many sources as destinations.
         sources, src = distinct(src)
-        side = int(np.sqrt(batch_pairs * len(sources) * np.count_nonzero(np.bincount(dst)) / len(ends))) + 1
-        side = min(side, len(sources))
-        tile = (
-            np.maximum(lengths[sources].take(src), lengths.take(dst)) * (len(sources) // side + 1)
-            + src // side
-        )
-        keys, places = distinct((tile * count + dst) * side + src % side)
+        length_classes = (self._windows.lengths(views) - 1) // max(4, self.settings.window // 8)
+        length_class = np.maximum(length_classes[sources].take(src), length_classes.take(dst))
+        # A batch needs the fewest views when it has as many sources as destinations.
+        destinations = np.count_nonzero(np.bincount(dst))
+        tile_size = int(np.sqrt(batch_pairs * len(sources) * destinations / len(queries))) + 1
+        tile_size = min(tile_size, len(sources))
+        tile = length_class * (len(sources) // tile_size + 1) + src // tile_size
+        keys, places = distinct((tile * len(views.node) + dst) * tile_size + src % tile_size)
         order = np.empty(len(keys), np.int64)
         order[places] = np.arange(len(places))
         return Plan(order, places)

@@ -6,22 +6,22 @@ from functools import lru_cache
 import numpy as np
 
 from dtrt.arrays import Floats, Ints
-from dtrt.grid import Grid
+from dtrt.features.grid import Grid
 from dtrt.history import History
 
 _FINEST_GAP = 2.0**-20  # In snapshot widths.
 GAP_OCTAVES = 32
 
 
-def limits(history: History, moments: Ints, grid: Grid, spans: Sequence[float]) -> Ints:
-    """(spans + 2, moments) times: each moment, each span of snapshots back from it, and the start of history."""
-    return moments - np.minimum(_ticks(grid, spans), moments - history.first_time)
+def boundaries(history: History, cutoffs: Ints, grid: Grid, spans: Sequence[float]) -> Ints:
+    """(spans + 2, cutoffs) times: each cutoff, each span of snapshots back from it, and the start of history."""
+    return cutoffs - np.minimum(_ticks(grid, spans), cutoffs - history.first_time)
 
 
 @lru_cache(maxsize=64)
 def _ticks(grid: Grid, spans: Sequence[float]) -> Ints:
     exact = (span.as_integer_ratio() for span in map(float, spans))
-    # No span is shorter than the log's own step, or it could hold an edge only at cuts unlike training's.
+    # No span is shorter than the log's own step, or it could hold an edge only at cutoffs unlike training's.
     ticks = [max(grid.width * top // bottom, grid.resolution) for top, bottom in exact]
     return np.array([0, *(min(span, 2**63 - 1) for span in ticks), 2**63 - 1])[:, None]
 

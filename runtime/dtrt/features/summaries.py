@@ -3,10 +3,10 @@
 import numpy as np
 
 from dtrt.arrays import Floats, Ints, Tensors
-from dtrt.features.scales import GAP_OCTAVES, limits, log_count, log_gap
-from dtrt.grid import Grid
+from dtrt.features.grid import Grid
+from dtrt.features.scales import GAP_OCTAVES, boundaries, log_count, log_gap
+from dtrt.features.settings import FeatureSettings
 from dtrt.history import Views
-from dtrt.settings import FeatureSettings
 
 # These keep every column within a few units of zero, which is what a small head learns from fastest.
 _COUNT_SCALE = np.float32(0.5)
@@ -19,30 +19,33 @@ class Summaries:
         self._grid, self._settings = grid, settings
 
     def build(self, views: Views) -> Tensors:
-        back = limits(views.history, views.moments, self._grid, self._settings.summary_spans)
-        return {"node_summary": self._nodes(views, back), "pair_summary": self._pairs(views, back)}
+        bounds = boundaries(views.history, views.distinct_cutoffs, self._grid, self._settings.summary_spans)
+        return {"node_summary": self._nodes(views, bounds), "pair_summary": self._pairs(views, bounds)}
 
-    def _nodes(self, views: Views, back: Ints) -> Floats:
+    def _nodes(self, views: Views, bounds: Ints) -> Floats:
         """(views, width): each tally over each span, and the recency of its last entry and of the node's first."""
-        tallies, count = views.tallies(back), len(views.node)
+        tallies = views.tallies(bounds)
+        count = len(views.node)
         recency = (
-            self._recency(views.now - tallies.times, views.cut - tallies.positions) * tallies.seen[:, None]
+            self._recency(views.cutoff - tallies.times, views.visible - tallies.positions)
+            * tallies.seen[:, None]
         )
         parts = [(log_count(tallies.counts) * _COUNT_SCALE).reshape(-1, count), recency.reshape(-1, count)]
         if "node" in self._settings.channels and views.history.node_features.width:
             parts.append(views.history.node_features(views.node).T)
         return np.ascontiguousarray(np.concatenate(parts).T)
 
-    def _pairs(self, views: Views, back: Ints) -> Floats:
+    def _pairs(self, views: Views, bounds: Ints) -> Floats:
         """(pairs, 2, width): the edges from each end to the other."""
-        history, view = views.history, views.pairs.ravel()
+        history = views.history
+        view = views.pairs.ravel()
         ends = views.node.take(views.pairs)
         src, dst = ends.ravel(), ends[:, ::-1].ravel()
-        summary = np.zeros((len(view), len(back) + 6), np.float32)
+        summary = np.zeros((len(view), len(bounds) + 6), np.float32)
         summary[(src == dst).nonzero()[0], 0] = 1
 
         # Most candidates have never met, and their rows stay zero.
-        met = history.contacts(src, dst, views.moment.take(view), back)
+        met = history.contacts(src, dst, views.column.take(view), bounds)
         if len(met.rows):
             view = view[met.rows]
             since = views.count[view] - history.totals_at(views.node[view], met.positions[0] + 1)
@@ -50,7 +53,7 @@ class Summaries:
             columns[0] = 1
             columns[1] = 1 / (1 + log_count(since))
             columns[2:6] = self._recency(
-                views.now[view] - met.times, views.cut[view] - met.positions
+                views.cutoff[view] - met.times, views.visible[view] - met.positions
             ).reshape(4, -1)
             columns[6:] = log_count(met.totals[:1] - met.totals[1:]) * _COUNT_SCALE
             summary[met.rows, 1:] = columns.T

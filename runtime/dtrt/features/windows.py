@@ -3,11 +3,13 @@
 import numpy as np
 
 from dtrt.arrays import Flags, Floats, Ints, Tensors
-from dtrt.features.scales import GAP_OCTAVES, limits, log_count, log_gap
-from dtrt.grid import Grid
+from dtrt.features.axes import INPUTS
+from dtrt.features.grid import Grid
+from dtrt.features.scales import GAP_OCTAVES, boundaries, log_count, log_gap
+from dtrt.features.settings import FeatureSettings
 from dtrt.history import Views
+from dtrt.history.entries import side_of
 from dtrt.history.views import Latest, distinct_views
-from dtrt.settings import FeatureSettings
 
 _STEPS_PER_OCTAVE = 8
 _SIGNS = np.array([1, -1], np.float32)
@@ -43,9 +45,9 @@ class Windows:
         width = latest.times.shape[1]
         back = slots - 1 if settings.newest_first else lengths - slots - 1
         picks = np.arange(0, latest.times.size, width)[:, None] + np.minimum(np.maximum(back, 0), width - 1)
-        neighbours = np.where(linked, latest.neighbours.take(picks), -1)
+        neighbours = np.where(linked, latest.neighbours.take(picks), INPUTS["neighbours"].padding)
         neighbours[:, 0] = views.node
-        gaps = np.where(linked, views.now[:, None] - latest.times.take(picks), 1)
+        gaps = np.where(linked, views.cutoff[:, None] - latest.times.take(picks), 1)
 
         inputs: Tensors = {"present": present.astype(np.float32)}
         if "node" in channels and history.node_features.width:
@@ -63,7 +65,7 @@ class Windows:
         return inputs
 
     def _age(self, gaps: Ints) -> Ints:
-        """Snapshots ago: the one just before the moment has age 1."""
+        """Snapshots ago: the one just before the cutoff has age 1."""
         return (gaps - 1) // self._grid.width + 1
 
     def _positions(self, gaps: Ints) -> Ints:
@@ -74,27 +76,32 @@ class Windows:
     def _edge(self, views: Views, latest: Latest, picks: Ints, linked: Flags) -> list[Floats]:
         parts = []
         if self._settings.direction and not views.history.undirected:
-            parts.append((_SIGNS.take(latest.entries.take(picks) & 1) * linked)[:, :, None])
+            parts.append((_SIGNS.take(side_of(latest.entries.take(picks))) * linked)[:, :, None])
         if width := views.history.feature_width:
             parts.append(latest.features.reshape(-1, width).take(picks, axis=0) * linked[:, :, None])
         return parts
 
     def _occurrence(self, views: Views, neighbours: Ints, present: Flags) -> Floats:
-        history, kind = views.history, self._settings.occurrence
-        back = limits(views.history, views.moments, self._grid, self._settings.ages)
+        history = views.history
+        kind = self._settings.occurrence
+        bounds = boundaries(views.history, views.distinct_cutoffs, self._grid, self._settings.ages)
         slots = present.ravel().nonzero()[0]
-        view, node = slots // present.shape[1], neighbours.take(slots)
+        view = slots // present.shape[1]
+        node = neighbours.take(slots)
         parts = []
         if kind != "pair":
             # Windows share many neighbours, and each is counted once.
-            moment, nodes, rows = distinct_views(views.moment[view] if len(views.moments) > 1 else None, node)
-            parts.append(self._columns(history.totals(nodes, moment, back), rows, slots, present))
+            column, nodes, rows = distinct_views(
+                views.column[view] if len(views.distinct_cutoffs) > 1 else None, node
+            )
+            parts.append(self._columns(history.totals(nodes, column, bounds), rows, slots, present))
         if kind != "activity":
-            own, totals = views.node[view], np.zeros((len(back), len(slots)), np.int64)
-            met = history.contacts(own, node, views.moment[view], back)
+            own = views.node[view]
+            totals = np.zeros((len(bounds), len(slots)), np.int64)
+            met = history.contacts(own, node, views.column[view], bounds)
             totals[:, met.rows] = met.totals
             if not history.undirected:
-                met = history.contacts(node, own, views.moment[view], back)
+                met = history.contacts(node, own, views.column[view], bounds)
                 totals[:, met.rows] += met.totals * (own != node)[met.rows]  # A self-loop counts once.
             parts.append(self._columns(totals, np.arange(len(slots)), slots, present))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)

@@ -24,8 +24,8 @@ class NodeFeatures:
         features = np.zeros((*nodes.shape, self.width), np.float32)
         known = (nodes >= 0) & (nodes < len(self.trained))
         features[known] = self.trained.take(nodes[known], axis=0)
-        for described, values in self.updates:
-            rows = locate(described, nodes)
-            known = rows < len(described)
+        for updated, values in self.updates:
+            rows = locate(updated, nodes)
+            known = rows < len(updated)
             features[known] = values[rows[known]]
         return features

@@ -1,27 +1,26 @@
 """Some of a history's edges, in canonical order and indexed. A segment never changes."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dtrt.arrays import Flags, Floats, Ints, Tensors
+from dtrt.arrays import Flags, Ints, Tensors
 from dtrt.errors import InputError
-from dtrt.history.keys import Runs, changes, locate, pack, unpack
+from dtrt.history.bloom import BloomFilter
+from dtrt.history.entries import DESTINATION, entry_at, opposite, position_of, side_of
+from dtrt.history.keys import changes, locate, pack, unpack
+from dtrt.history.records import Edges
+from dtrt.history.runs import Runs
 
 MAX_EDGES = 2**30 - 1  # Entries are counted in int32.
 _MANY_PAIRS = 512
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    ends: Ints
-    """(edges, 2) source and destination."""
-    times: Ints
-    edge_features: Floats
+    edges: Edges
     by_node: Runs
     by_pair: Runs
     pairs: Ints
@@ -41,23 +40,17 @@ class Segment:
     """(n, 2) the segment and position of each older edge that was its pair's first, until an edge here preceded it."""
 
     @classmethod
-    def build(
-        cls, ends: Ints, times: Ints, features: Floats, node_count: int, *, undirected: bool = False
-    ) -> Self:
+    def build(cls, edges: Edges, node_count: int, *, undirected: bool = False) -> Self:
         """Index edges given in any order. Node indices must follow the order of the ids."""
-        if undirected:
-            ends = np.sort(ends, axis=1)
-        order = canonical_order(ends, times, features)
-        ends, times, features = ends[order].astype(np.int32, copy=False), times[order], features[order]
-        del order
-        return cls.index(ends, times, features, undirected, node_count=node_count)
+        ends = edges.ends.astype(np.int32, copy=False)
+        edges = replace(edges, ends=np.sort(ends, axis=1) if undirected else ends)
+        edges = edges[canonical_order(edges)]
+        return cls.index(edges, undirected, node_count=node_count)
 
     @classmethod
     def index(
         cls,
-        ends: Ints,
-        times: Ints,
-        features: Floats,
+        edges: Edges,
         undirected: bool,
         *,
         node_count: int | None = None,
@@ -65,49 +58,35 @@ class Segment:
         firsts: Flags | None = None,
         revokes: Ints | None = None,
     ) -> Self:
-        """Index edges that are in canonical order."""
-        if len(times) > MAX_EDGES:
+        """Index edges that are in canonical order. The first segment has a `node_count`, and later ones the rest."""
+        if len(edges) > MAX_EDGES:
             raise InputError(
-                f"That makes {len(times):,} edges in one index, and the limit is {MAX_EDGES:,}. Use fewer."
+                f"That makes {len(edges):,} edges in one index, and the limit is {MAX_EDGES:,}. Use fewer."
             )
+        ends = edges.ends
         pairs, by_pair = _index_pairs(pair_keys(ends[:, 0], ends[:, 1], undirected))
-        entries, nodes = np.arange(ends.size, dtype=np.int32), None
-        if node_count is None:
-            nodes, by_node = _index_nodes(pack(ends.ravel(), entries))
-        else:
-            by_node = Runs.build(ends.ravel(), entries, node_count)
-
+        nodes, by_node = _index_nodes(ends, node_count)
         first_contact = firsts
         if first_contact is None:
-            first_contact = np.zeros(len(times), bool)
-            first_contact[by_pair.entries(by_pair.starts[:-1]) >> 1] = True
-        entries = by_node.keys.astype(np.int32)  # Keeps the low half.
-        received = (entries & 1).astype(bool)
-        entries >>= 1
-        flags = [np.ones_like(received)] if undirected else [~received, received]
-        flags.append(first_contact[entries])
-        del entries
-        tallies = np.zeros((len(flags), ends.size + 1), np.int32)
-        for flag, tally in zip(flags, tallies, strict=True):
-            tally[1:] = flag
-            np.cumsum(tally, dtype=np.int32, out=tally)
-        return cls(
-            ends,
-            times,
-            features,
-            by_node,
-            by_pair,
-            pairs,
-            tallies,
-            undirected,
-            nodes,
-            before,
-            firsts,
-            revokes,
-        )
+            first_contact = np.zeros(len(edges), bool)
+            first_contact[by_pair.positions(by_pair.starts[:-1])] = True
+        tallies = _running_totals(by_node, first_contact, undirected)
+        return cls(edges, by_node, by_pair, pairs, tallies, undirected, nodes, before, firsts, revokes)
 
     def __len__(self) -> int:
-        return len(self.times)
+        return len(self.edges.times)
+
+    @property
+    def ends(self) -> Ints:
+        return self.edges.ends
+
+    @property
+    def times(self) -> Ints:
+        return self.edges.times
+
+    def neighbours(self, places: Ints) -> Ints:
+        """The node at the other end of each entry in by_node."""
+        return self.ends.take(opposite(self.by_node.entries(places)))
 
     @property
     def received(self) -> Ints:
@@ -127,9 +106,9 @@ class Segment:
         """Each edge's position among the edges of this segment and the older ones."""
         return np.arange(len(self)) + (0 if self.before is None else self.before)
 
-    def cut(self, moments: Ints) -> Ints:
-        """How many edges are strictly earlier than each moment."""
-        return self.times.searchsorted(moments)
+    def count_before(self, times: Ints) -> Ints:
+        """How many edges are strictly earlier than each time."""
+        return self.times.searchsorted(times)
 
     def find_nodes(self, nodes: Ints) -> Ints:
         """Each node's group in by_node, which is an empty one if the node has no edge here."""
@@ -141,10 +120,9 @@ class Segment:
 
     def met(self, keys: Ints) -> tuple[Ints, Ints]:
         """Which of these pair keys occur here, and their groups in by_pair."""
-        # Most candidates have never met. A sieve says so in one step, once enough are asked for to repay it.
+        # Most candidates have never met. The filter says so in one step, but must first be built.
         if len(keys) > max(len(self.pairs) >> 11, _MANY_PAIRS):
-            places, bits = self._hash(keys)
-            rows = (self._sieve.take(places) & bits != 0).nonzero()[0]
+            rows = self._pair_filter.may_hold(keys).nonzero()[0]
         else:
             rows = np.arange(len(keys))
         groups = locate(self.pairs, keys[rows])
@@ -152,26 +130,18 @@ class Segment:
         return rows[found], groups[found]
 
     @cached_property
-    def _sieve(self) -> NDArray[np.uint8]:
-        """Two to four bytes for each pair, with the bit set that each pair hashes to."""
-        sieve = np.zeros(2 << len(self.pairs).bit_length(), np.uint8)
-        for first in range(0, len(self.pairs), 2**16):
-            np.bitwise_or.at(sieve, *self._hash(self.pairs[first : first + 2**16]))
-        return sieve
-
-    def _hash(self, keys: Ints) -> tuple[Ints, NDArray[np.uint8]]:
-        hashes = keys.view(np.uint64) * _MIXER >> np.uint64(60 - len(self.pairs).bit_length())
-        return hashes.view(np.int64) >> 3, np.left_shift(1, hashes.astype(np.uint8) & 7, dtype=np.uint8)
+    def _pair_filter(self) -> BloomFilter:
+        return BloomFilter(self.pairs)
 
     def arrays(self) -> Tensors:
-        """Everything to store, by name."""
-        arrays: Tensors = {}
+        """Everything to store, by its name in the folder."""
+        arrays: Tensors = {"ends": self.ends, "times": self.times, "edge_features": self.edges.features}
         for field in fields(self):
-            value = getattr(self, field.name)
+            name, value = field.name, getattr(self, field.name)
             if isinstance(value, Runs):
-                arrays |= {f"{field.name}_keys": value.keys, f"{field.name}_starts": value.starts}
+                arrays |= {f"{name}_keys": value.keys, f"{name}_starts": value.starts}
             elif isinstance(value, np.ndarray):
-                arrays[field.name] = value
+                arrays[name] = value
         return arrays
 
     @classmethod
@@ -180,7 +150,8 @@ class Segment:
         by_node, by_pair = (
             Runs(rest.pop(f"{by}_keys"), rest.pop(f"{by}_starts")) for by in ("by_node", "by_pair")
         )
-        return cls(**rest, by_node=by_node, by_pair=by_pair, undirected=undirected)
+        edges = Edges(rest.pop("ends"), rest.pop("times"), rest.pop("edge_features"))
+        return cls(edges, **rest, by_node=by_node, by_pair=by_pair, undirected=undirected)
 
 
 def pair_keys(src: Ints, dst: Ints, undirected: bool) -> Ints:
@@ -192,18 +163,35 @@ def _index_pairs(keys: Ints) -> tuple[Ints, Runs]:
     keys.sort()
     fresh = changes(keys)
     keys = keys[fresh]
-    return keys, Runs.build(fresh.cumsum(dtype=np.int32) - 1, 2 * order, len(keys))
+    return keys, Runs.build(fresh.cumsum(dtype=np.int32) - 1, entry_at(order), len(keys))
 
 
-def _index_nodes(keys: Ints) -> tuple[Ints, Runs]:
-    keys.sort()
-    nodes, entries = unpack(keys)
+def _index_nodes(ends: Ints, node_count: int | None) -> tuple[Ints | None, Runs]:
+    """With a `node_count`, every node has a group. Otherwise only these have, and they are given too."""
+    entries = np.arange(ends.size, dtype=np.int32)
+    if node_count is not None:
+        return None, Runs.build(ends.ravel(), entries, node_count)
+    nodes, entries = unpack(np.sort(pack(ends.ravel(), entries)))
     fresh = changes(nodes)
-    return nodes[fresh], Runs(pack(fresh.cumsum() - 1, entries), np.append(fresh.nonzero()[0], len(keys)))
+    return nodes[fresh], Runs(pack(fresh.cumsum() - 1, entries), np.append(fresh.nonzero()[0], ends.size))
 
 
-def canonical_order(ends: Ints, times: Ints, features: Floats) -> Ints:
+def _running_totals(by_node: Runs, first_contact: Flags, undirected: bool) -> Ints:
+    entries = by_node.keys.astype(np.int32)  # The low half of each key, in half the memory.
+    received = side_of(entries) == DESTINATION
+    flags = [np.ones_like(received)] if undirected else [~received, received]
+    flags.append(first_contact[position_of(entries)])
+    del entries
+    tallies = np.zeros((len(flags), len(received) + 1), np.int32)
+    for flag, tally in zip(flags, tallies, strict=True):
+        tally[1:] = flag
+        np.cumsum(tally, dtype=np.int32, out=tally)
+    return tallies
+
+
+def canonical_order(edges: Edges) -> Ints:
     """By time, then source, destination and features, so the order of a file's rows changes nothing."""
+    ends, times, features = edges.ends, edges.times, edges.features
     order = times.argsort()
     fresh = changes(times[order])
     tied, group = _tied(fresh)

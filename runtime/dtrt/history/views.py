@@ -1,4 +1,4 @@
-"""A view is one node's history at one moment. Pairs share views, so per-node work is done once."""
+"""A view is one node's history at one cutoff. Pairs share views, so per-node work is done once."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,9 +7,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dtrt.arrays import Flags, Floats, Ints
+from dtrt.history.entries import entry_at, opposite, position_of, side_of
 from dtrt.history.keys import distinct, search
+from dtrt.history.records import Queries
 from dtrt.history.segment import Segment
-from dtrt.history.whole import NEVER, History
+from dtrt.history.stack import NEVER, History
 
 
 class Latest(NamedTuple):
@@ -18,7 +20,7 @@ class Latest(NamedTuple):
     neighbours: Ints
     times: Ints
     entries: Ints
-    """Odd where the node received the edge."""
+    """The node's own end of each edge."""
     features: Floats
 
 
@@ -26,7 +28,7 @@ class Tallies(NamedTuple):
     """By kind of entry, as in `Segment.tallies`."""
 
     counts: Ints
-    """(kinds, limits - 1, views) entries since each limit but the first."""
+    """(kinds, boundaries - 1, views) entries since each boundary but the first."""
     positions: Ints
     """(kinds + 1, views) of the last entry of each kind, and then of the first of any."""
     times: Ints
@@ -49,44 +51,53 @@ class Views:
     history: History
     pairs: Ints
     """(pairs, 2) the view of each end."""
-    moments: Ints
-    """The distinct moments, sorted."""
+    distinct_cutoffs: Ints
+    """Sorted."""
     node: Ints
-    moment: Ints
-    """Index into moments."""
+    column: Ints
+    """Each view's index into distinct_cutoffs."""
     count: Ints
     """Entries that the view can see."""
     _parts: list[_Part]
 
     @classmethod
-    def of(cls, history: History, ends: Ints, now: Ints) -> Self:
-        """The distinct views of (pairs, 2) nodes at (pairs,) moments, sorted by moment and then node."""
-        if len(now) == 1 or not now.strides[0] or now.min() == now.max():
-            moments, (moment, node, pairs) = now[:1], distinct_views(None, ends)
+    def of(cls, history: History, queries: Queries) -> Self:
+        """The distinct views of some queries' ends, sorted by cutoff and then by node."""
+        cutoffs = queries.cutoffs
+        is_broadcast = not cutoffs.strides[0]
+        if len(cutoffs) == 1 or is_broadcast or cutoffs.min() == cutoffs.max():
+            distinct_cutoffs = cutoffs[:1]
+            column, node, pairs = distinct_views(None, queries.ends)
         else:
-            moments, which = np.unique(now, return_inverse=True)
-            moment, node, pairs = distinct_views(which[:, None], ends)
+            distinct_cutoffs, columns = np.unique(cutoffs, return_inverse=True)
+            column, node, pairs = distinct_views(columns[:, None], queries.ends)
 
         parts: list[_Part] = []
         count = np.zeros(len(node), np.int64)
         for level, segment in history.filled:
             runs, groups = segment.by_node, segment.find_nodes(node)
             start = runs.start(groups)
-            stop = runs.stops(groups, moment, segment.cut(moments[None]), len(segment))[0]
+            stop = runs.stops(groups, column, segment.count_before(distinct_cutoffs[None]), len(segment))[0]
             count += stop - start
             if not parts:
                 parts.append(_Part(level, segment, slice(None), groups, start, stop))
             elif len(rows := (stop > start).nonzero()[0]):
                 parts.append(_Part(level, segment, rows, groups[rows], start[rows], stop[rows]))
-        return cls(history, pairs, moments, node, moment, count, parts)
+        return cls(history, pairs, distinct_cutoffs, node, column, count, parts)
+
+    @classmethod
+    def of_nodes(cls, history: History, nodes: Ints, cutoff: int) -> Self:
+        """The views of single nodes, each of which is in `pairs[:, 0]`."""
+        return cls.of(history, Queries.at(nodes[:, None], cutoff))
 
     @cached_property
-    def now(self) -> Ints:
-        return self.moments[self.moment]
+    def cutoff(self) -> Ints:
+        return self.distinct_cutoffs[self.column]
 
     @cached_property
-    def cut(self) -> Ints:
-        return self.history.cut(self.moments)[self.moment]
+    def visible(self) -> Ints:
+        """How many edges of the whole history each view can see."""
+        return self.history.count_before(self.distinct_cutoffs)[self.column]
 
     def latest(self, most: int) -> Latest:
         """Each view's last entries: `most` of them, or fewer if no view has that many."""
@@ -94,7 +105,8 @@ class Views:
         base, *newer = self._parts
         result = _latest(base, back)
         if newer:
-            ranks, rows = np.empty(result.entries.shape, np.int64), np.concatenate([p.rows for p in newer])
+            rows = np.concatenate([part.rows for part in newer])
+            ranks = np.empty(result.entries.shape, np.int64)
             ranks[rows] = self._ranks(base.level, result.entries[rows], (base.stop - base.start)[rows])
         for part in newer:
             own = _latest(part, back)
@@ -107,33 +119,34 @@ class Views:
 
     def _ranks(self, level: int, entries: Ints, counts: Ints) -> Ints:
         """Entries numbered as in the whole history, and -1 past each row's count."""
-        ranks = 2 * self.history.positions(level, entries >> 1) + (entries & 1)
+        ranks = entry_at(self.history.positions(level, position_of(entries)), side_of(entries))
         return np.where(np.arange(entries.shape[1]) < counts[:, None], ranks, -1)
 
-    def tallies(self, limits: Ints) -> Tallies:
-        """For limits that run from each moment back to the start of history."""
+    def tallies(self, boundaries: Ints) -> Tallies:
+        """For boundaries that run from each cutoff back to the start of history."""
         base, *newer = self._parts
-        result = self._tallies(base, limits)
-        if newer:
-            counts, marks = result.counts, (result.positions, result.times)
-            for mark in marks:
-                _blank(mark, result.seen)
-            for part in newer:
-                own = self._tallies(part, limits)
-                counts[:, :, part.rows] += own.counts
-                result.seen[:, part.rows] |= own.seen
-                for mark, more in zip(marks, (own.positions, own.times), strict=True):
-                    _blank(more, own.seen)
-                    mark[:-1, part.rows] = np.maximum(mark[:-1, part.rows], more[:-1])
-                    mark[-1, part.rows] = np.minimum(mark[-1, part.rows], more[-1])
-            for mark in marks:
-                mark *= result.seen
+        result = self._tallies(base, boundaries)
+        if not newer:
+            return result
+        extremes = (result.positions, result.times)
+        for extreme in extremes:
+            _blank(extreme, result.seen)
+        for part in newer:
+            own = self._tallies(part, boundaries)
+            result.counts[:, :, part.rows] += own.counts
+            result.seen[:, part.rows] |= own.seen
+            for extreme, more in zip(extremes, (own.positions, own.times), strict=True):
+                _blank(more, own.seen)
+                extreme[:-1, part.rows] = np.maximum(extreme[:-1, part.rows], more[:-1])
+                extreme[-1, part.rows] = np.minimum(extreme[-1, part.rows], more[-1])
+        for extreme in extremes:
+            extreme *= result.seen
         return result
 
-    def _tallies(self, part: _Part, limits: Ints) -> Tallies:
+    def _tallies(self, part: _Part, boundaries: Ints) -> Tallies:
         segment, revoked = part.segment, self.history.revoked[part.level]
         stops = segment.by_node.stops(
-            part.groups, self.moment[part.rows], segment.cut(limits[1:]), len(segment)
+            part.groups, self.column[part.rows], segment.count_before(boundaries[1:]), len(segment)
         )
         totals = segment.tallies.take(np.concatenate([part.stop[None], stops]), axis=1)
         reached = totals[:, :1]
@@ -146,7 +159,7 @@ class Views:
             for tally, wanted in zip(segment.tallies, reached, strict=True)
         ]
         places = np.concatenate([*lasts, part.start[None]])
-        local = segment.by_node.entries(places) >> 1
+        local = segment.by_node.positions(places)
         return Tallies(
             totals[:, :1] - totals[:, 1:],
             self.history.positions(part.level, local),
@@ -155,30 +168,31 @@ class Views:
         )
 
 
-def distinct_views(moment: Ints | None, node: Ints) -> tuple[Ints, Ints, Ints]:
-    """The different moments and nodes that go together, and each node's index among them. None is moment 0."""
-    if moment is None:
+def distinct_views(column: Ints | None, node: Ints) -> tuple[Ints, Ints, Ints]:
+    """The different columns and nodes that go together, and each node's index among them. None is column 0."""
+    if column is None:
         nodes, places = distinct(node)
         return np.zeros(len(nodes), np.int64), nodes.astype(np.int64, copy=False), places
     count = int(node.max()) + 1
-    keys, places = distinct(moment * count + node)
+    keys, places = distinct(column * count + node)
     return *np.divmod(keys, count), places
 
 
 def _latest(part: _Part, back: Ints) -> Latest:
     segment = part.segment
-    # Repeating the oldest entry, and not straying into another node's, spares the cache.
+    # Repeating the oldest entry, and not straying into another node's, saves cache misses.
     entries = segment.by_node.entries(np.maximum(part.stop[:, None] - back, part.start[:, None]))
-    edges, features = entries >> 1, segment.edge_features
+    edges = position_of(entries)
+    features = segment.edges.features
     return Latest(
-        segment.ends.take(entries ^ 1),
+        segment.ends.take(opposite(entries)),
         segment.times.take(edges),
         entries,
         features.take(edges, axis=0) if features.shape[1] else np.empty((*edges.shape, 0), np.float32),
     )
 
 
-def _blank(marks: Ints, seen: Flags) -> None:
+def _blank(extremes: Ints, seen: Flags) -> None:
     """Make what was not seen lose every comparison."""
-    marks[:-1][~seen[:-1]] = -NEVER
-    marks[-1][~seen[-1]] = NEVER
+    extremes[:-1][~seen[:-1]] = -NEVER
+    extremes[-1][~seen[-1]] = NEVER

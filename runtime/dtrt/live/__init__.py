@@ -1,4 +1,4 @@
-"""Change a model's history without retraining it.
+"""Change a model's history without retraining it: observing, forgetting, and putting a new model in its place.
 
-addition -> admitting -> layers -> store; forgetting and retraining rewrite a folder.
+An `addition` passes the rules in `admitting`, `applying` makes the next state of it, and `live_folder` saves that.
 """

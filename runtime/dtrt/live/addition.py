@@ -1,20 +1,17 @@
 """Edges on their way into a history, in the user's ids, so that any state of it can take them."""
 
-import os
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Self
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
 from dtrt.arrays import Flags, Floats, Ints
 from dtrt.errors import InputError
-from dtrt.tables import Schema
-
-Marks: TypeAlias = NDArray[np.bytes_]
-Hashes: TypeAlias = NDArray[np.uint64]
-MARK = np.dtype("S16")
+from dtrt.history import Edges
+from dtrt.schema import Schema
+from dtrt.schema.encoders import reencode
+from dtrt.storage.receipts import FINGERPRINT, Fingerprints, Hashes, mixed, random_fingerprints, text_hashes
 
 
 @dataclass(frozen=True)
@@ -24,117 +21,112 @@ class Addition:
     ids: list[str]
     """An id may be here more than once."""
     is_item: Flags
-    ends: Ints
-    """(edges, 2) indices into ids."""
-    times: Ints
-    features: Floats
-    described: Ints
-    """Indices into ids of the nodes that node_features describes."""
-    node_features: Floats
-    marks: Marks
+    edges: Edges
+    """Their ends are indices into ids."""
+    fingerprints: Fingerprints
     """For each edge, a hash by which it is recognised when it comes again: its own, or its batch's."""
-    node_marks: Marks
-    """The same for each described node."""
-    receipts: Marks
-    """Marks to remember that no edge here has."""
+    featured_nodes: Ints
+    """Indices into ids of the nodes that node_features has rows for."""
+    node_features: Floats
+    node_fingerprints: Fingerprints
+    receipts: Fingerprints
+    """Fingerprints to remember that no edge here has."""
     has_edge_ids: bool = False
+    has_key: bool = False
 
     @classmethod
-    def of(
-        cls, schema: Schema, ids: list[str], is_item: Flags, ends: Ints, times: Ints, features: Floats
-    ) -> Self:
-        """Edges that describe no node, marked as a batch that is like no other."""
+    def of(cls, schema: Schema, ids: list[str], is_item: Flags, edges: Edges) -> Self:
+        """Edges with no node features, as a batch that is like no other."""
         width = sum(encoder.width for encoder in schema.node_encoders)
-        nothing = np.empty(0, np.int64), np.empty((0, width), np.float32)
-        marks = np.full(len(times), os.urandom(MARK.itemsize), MARK)
-        return cls(schema, ids, is_item, ends, times, features, *nothing, marks, marks[:0], marks[:0])
+        nothing = np.empty(0, FINGERPRINT)
+        return cls(
+            schema,
+            ids,
+            is_item,
+            edges,
+            random_fingerprints(len(edges)),
+            featured_nodes=np.empty(0, np.int64),
+            node_features=np.empty((0, width), np.float32),
+            node_fingerprints=nothing,
+            receipts=nothing,
+        )
 
     def __len__(self) -> int:
-        return len(self.times)
+        return len(self.edges)
 
     def only(self, rows: Flags) -> Self:
         if rows.all():
             return self
-        kept: dict[str, Any] = {
-            name: getattr(self, name)[rows] for name in ("ends", "times", "features", "marks")
-        }
-        return replace(self, **kept)
+        return replace(self, edges=self.edges[rows], fingerprints=self.fingerprints[rows])
 
-    def passing_over(self, rows: Flags, *more: Marks) -> Self:
+    def passing_over(self, rows: Flags, *more: Fingerprints) -> Self:
         """Without these edges, which are still to be recognised if they come again."""
-        return replace(
-            self.only(~rows), receipts=np.concatenate([self.receipts, np.unique(self.marks[rows]), *more])
-        )
+        receipts = np.concatenate([self.receipts, np.unique(self.fingerprints[rows]), *more])
+        return replace(self.only(~rows), receipts=receipts)
 
-    def describing(self, ids: list[str], is_item: Flags, features: Floats) -> Self:
-        """With these node features, marked by themselves and by the edges that they came with."""
+    def with_node_features(self, ids: list[str], is_item: Flags, features: Floats) -> Self:
+        """Their fingerprint covers them and the edges that they came with."""
         rows = np.sort(mixed(text_hashes(ids), *features.view(np.uint32).T.astype(np.uint64)))
-        mark = xxhash.xxh3_128_digest(rows.tobytes() + (np.unique(self.marks).tobytes() or os.urandom(16)))
+        came_with = np.unique(self.fingerprints) if len(self) else random_fingerprints(1)
+        fingerprint = xxhash.xxh3_128_digest(rows.tobytes() + came_with.tobytes())
         return replace(
             self,
             ids=self.ids + ids,
             is_item=np.concatenate([self.is_item, is_item]),
-            described=len(self.ids) + np.arange(len(ids)),
+            featured_nodes=len(self.ids) + np.arange(len(ids)),
             node_features=features,
-            node_marks=np.full(len(ids), mark, MARK),
+            node_fingerprints=np.full(len(ids), fingerprint, FINGERPRINT),
         )
 
-    def describing_only(self, rows: Flags) -> Self:
+    def only_node_features(self, rows: Flags) -> Self:
         if rows.all():
             return self
-        kept: dict[str, Any] = {
-            name: getattr(self, name)[rows] for name in ("described", "node_features", "node_marks")
-        }
-        return replace(self, **kept)
+        return replace(
+            self,
+            featured_nodes=self.featured_nodes[rows],
+            node_features=self.node_features[rows],
+            node_fingerprints=self.node_fingerprints[rows],
+        )
 
     def followed_by(self, other: "Addition") -> Self:
-        shifted = replace(other, ends=other.ends + len(self.ids), described=other.described + len(self.ids))
-        names = (
-            "is_item",
-            "ends",
-            "times",
-            "features",
-            "described",
-            "node_features",
-            "marks",
-            "node_marks",
-            "receipts",
+        shift = len(self.ids)
+        return replace(
+            self,
+            ids=self.ids + other.ids,
+            is_item=np.concatenate([self.is_item, other.is_item]),
+            edges=Edges.concatenate([self.edges, replace(other.edges, ends=other.edges.ends + shift)]),
+            fingerprints=np.concatenate([self.fingerprints, other.fingerprints]),
+            featured_nodes=np.concatenate([self.featured_nodes, other.featured_nodes + shift]),
+            node_features=np.concatenate([self.node_features, other.node_features]),
+            node_fingerprints=np.concatenate([self.node_fingerprints, other.node_fingerprints]),
+            receipts=np.concatenate([self.receipts, other.receipts]),
         )
-        joined: dict[str, Any] = {
-            name: np.concatenate([getattr(self, name), getattr(shifted, name)]) for name in names
-        }
-        return replace(self, ids=self.ids + other.ids, **joined)
 
     def identified(self, edge_ids: list[str], codes: Ints) -> Self:
-        """Marked edge by edge. The ends are part of the mark, so ids that start again in each export lose little."""
+        """With a fingerprint for each edge. It covers the ends too, in case the ids start again in each export."""
         rows = np.column_stack([text_hashes(edge_ids)[codes], mixed(*self._end_hashes().T)])
-        return replace(self, marks=rows.view(MARK).ravel(), has_edge_ids=True)
+        return replace(self, fingerprints=rows.view(FINGERPRINT).ravel(), has_edge_ids=True)
 
     def keyed(self, key: str, feature_hashes: Hashes) -> Self:
-        """Marked as one batch, by a key and by its edges in any order."""
-        edges = mixed(*self._end_hashes().T, self.times.view(np.uint64), feature_hashes)
-        mark = xxhash.xxh3_128_digest(np.sort(edges).tobytes() + text_hashes([key]).tobytes())
-        return replace(self, marks=np.full(len(self), mark, MARK))
+        """With one fingerprint for the batch, from a key and from its edges in any order."""
+        edges = mixed(*self._end_hashes().T, self.edges.times.view(np.uint64), feature_hashes)
+        fingerprint = xxhash.xxh3_128_digest(np.sort(edges).tobytes() + text_hashes([key]).tobytes())
+        return replace(self, fingerprints=np.full(len(self), fingerprint, FINGERPRINT), has_key=True)
 
-    def claims(self, rows: Ints, copies: Ints) -> Marks:
-        """For each of these edges, a mark for one of the copies of it that training had."""
+    def claims(self, rows: Ints, copies: Ints) -> Fingerprints:
+        """For each of these edges, the fingerprint of one training edge with its ends and time: the `copies`-th."""
         ends = mixed(*self._end_hashes()[rows].T, np.zeros(len(rows), np.uint64))
-        return (
-            np.column_stack([ends, mixed(self.times[rows].view(np.uint64), copies.astype(np.uint64))])
-            .view(MARK)
-            .ravel()
-        )
+        times = mixed(self.edges.times[rows].view(np.uint64), copies.astype(np.uint64))
+        return np.column_stack([ends, times]).view(FINGERPRINT).ravel()
 
     def _end_hashes(self) -> Hashes:
-        hashes = text_hashes(self.ids)[self.ends]
+        hashes = text_hashes(self.ids)[self.edges.ends]
         return np.sort(hashes, axis=1) if self.schema.symmetric else hashes
 
     def translated(self, schema: Schema) -> Self:
         """The same edges, for a model that was trained anew."""
         if schema == self.schema:
             return self
-        from dtrt.tables.encoding import reencode
-
         old, new = self.schema.clock, schema.clock
         if old.dated != new.dated or (not old.dated and old.unit != new.unit):
             raise InputError("the new model counts time in another way")
@@ -143,24 +135,14 @@ class Addition:
         if self.schema.symmetric and not schema.symmetric:
             raise InputError("the new model is directed, and they have no direction")
         common = min(old.resolution, new.resolution)
+        edges = replace(
+            self.edges,
+            times=self.edges.times // (old.resolution // common) * (new.resolution // common),
+            features=reencode(self.edges.features, self.schema.edge_encoders, schema.edge_encoders),
+        )
         return replace(
             self,
             schema=schema,
-            times=self.times // (old.resolution // common) * (new.resolution // common),
-            features=reencode(self.features, self.schema.edge_encoders, schema.edge_encoders),
+            edges=edges,
             node_features=reencode(self.node_features, self.schema.node_encoders, schema.node_encoders),
         )
-
-
-def text_hashes(texts: list[str]) -> Hashes:
-    encoded = (text.encode(errors="surrogatepass") for text in texts)
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64, len(texts))
-
-
-def mixed(bits: Hashes, *columns: Hashes) -> Hashes:
-    """One hash for each row of some columns. Receipts are stored, so this must never change."""
-    for column in columns:
-        for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-            bits = (bits ^ bits >> np.uint64(29)) * np.uint64(factor)
-        bits = bits ^ column
-    return bits

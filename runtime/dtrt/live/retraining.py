@@ -2,46 +2,48 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from dtrt import folder as folders
-from dtrt.errors import FolderError, InputError
-from dtrt.folder import OBSERVED, Content
+from dtrt.errors import FolderError, Hint, InputError
 from dtrt.live.addition import Addition
 from dtrt.live.admitting import carried, trained
 from dtrt.live.applying import applied, number, observed
 from dtrt.live.forgetting import without
-from dtrt.live.tombstones import SECTION, Tombstone, recorded
-from dtrt.stored import Stored
+from dtrt.storage import folder as folders
+from dtrt.storage.folder import OBSERVED, Content
+from dtrt.storage.manifest import Manifest, Tombstone
+from dtrt.storage.state import ModelState
 
 CHOICES = ("keep", "drop")
-_DROP = "--observed drop to discard them"
+_DROP = Hint(", or pass {} to discard them", "observed", "drop")
 _log = logging.getLogger(__name__)
 
 
 def forgets(path: Path) -> list[Tombstone]:
     try:
-        return recorded(folders.Folder.open(path))
+        return folders.Folder.open(path).manifest.forgotten
     except FolderError:
         return []
 
 
-def check_observed(path: Path, new: Stored, choice: str | None) -> None:
+def check_observed(path: Path, new: ModelState, choice: str | None) -> None:
     """Before training: refuse if observed edges would be lost, or carried over, without the user having said so."""
     if choice not in (None, *CHOICES):
-        raise InputError(f"--observed cannot be {choice!r}. Choose keep or drop.")
+        raise InputError(Hint("{}", "observed"), f" cannot be {choice!r}. Choose keep or drop.")
     if (left := _left_over(path, new, choice)) and choice is None:
         raise FolderError(
-            f"{path} has observed edges that this log lacks: {len(left):,}. Add them to the log, "
-            f"or pass --observed keep to carry them over, or {_DROP}."
+            f"{path} has observed edges that this log lacks: {len(left):,}. Add them to the log",
+            Hint(", or pass {} to carry them over", "observed", "keep"),
+            _DROP,
+            ".",
         )
 
 
 def replace_model(
     path: Path,
-    new: Stored,
-    manifest: Mapping[str, Any],
+    new: ModelState,
+    manifest: Manifest,
     files: Mapping[str, Content],
     *,
     overwrite: bool,
@@ -62,22 +64,28 @@ def replace_model(
         if (left := _left_over(path, new, choice)) is not None:
             new = applied(new, left)
             _log.info("Observed edges that the log lacks, and that were carried over: %s.", f"{len(left):,}")
-        kept = {SECTION: [one | {"trained": None} for one in tombstones]} if tombstones else {}
-        folders.publish(path, new.manifest() | dict(manifest) | kept, {**files, **new.files()})
+        kept = [replace(one, trained=None) for one in tombstones]
+        folders.publish(
+            path, replace(manifest, **new.manifest_fields(), forgotten=kept), {**files, **new.files()}
+        )
 
 
-def _left_over(path: Path, new: Stored, choice: str | None) -> Addition | None:
+def _left_over(path: Path, new: ModelState, choice: str | None) -> Addition | None:
     """What the folder has observed and the new model was not trained on, and the receipts of all of it."""
     if choice == "drop" or not (path / folders.MANIFEST).exists() or not any(path.glob(f"{OBSERVED}*")):
         return None
     try:
-        old = folders.reading(path, Stored.load)
+        old = folders.reading(path, ModelState.load)
         addition = carried(observed(old), old, trained(old), new)
     except (FolderError, InputError) as error:
         raise FolderError(
-            f"{path} has observed edges that cannot be carried over ({str(error).rstrip('.')}). "
-            f"Choose another folder with --model, or pass {_DROP}."
+            f"{path} has observed edges that cannot be carried over (",
+            error,
+            "). Choose another folder",
+            folders.WITH_MODEL,
+            _DROP,
+            ".",
         ) from error
     # Where the new log describes a node, that stands.
-    nodes = number(new.nodes, addition, addition.described, {})
-    return addition.describing_only(~new.described(nodes))
+    nodes = number(new.nodes, addition, addition.featured_nodes, {})
+    return addition.only_node_features(~new.has_features(nodes))

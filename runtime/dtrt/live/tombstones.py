@@ -4,73 +4,61 @@ They may be unsaved in another process, or in the log of a training run. Ids are
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from dtrt.arrays import Flags
-from dtrt.clock import Clock
-from dtrt.errors import InputError
-from dtrt.folder import Folder
-from dtrt.live.addition import Addition, text_hashes
-from dtrt.stored import Stored
-
-Tombstone = dict[str, Any]
-SECTION = "forgotten"
+from dtrt.live.addition import Addition
+from dtrt.schema.clock import Clock
+from dtrt.storage.manifest import Tombstone
+from dtrt.storage.receipts import text_hashes
+from dtrt.storage.state import ModelState
 
 
-def recorded(folder: Folder) -> list[Tombstone]:
-    return list(folder.manifest.get(SECTION, []))
-
-
-def tombstone(stored: Stored, sides: Sequence[list[str]], before: int | None) -> Tombstone:
+def tombstone(state: ModelState, sides: Sequence[list[str]], before: int | None) -> Tombstone:
     """`sides` are the ids to forget among sources, or all nodes, and among items."""
-    nodes, trained = stored.nodes, stored.history.segments[0]
-    edges = Addition.of(
-        stored.schema, nodes.ids, nodes.is_item(), trained.ends, trained.times, trained.edge_features
+    trained = Addition.of(
+        state.schema, state.nodes.ids, state.nodes.is_item(), state.history.segments[0].edges
     )
-    return {
-        "ids": [text_hashes(ids).tolist() for ids in sides],
-        "before": None if before is None else stored.schema.clock.show(before),
-        "trained": _fingerprint(edges),
-    }
+    return Tombstone(
+        ids=[text_hashes(ids).tolist() for ids in sides],
+        before=None if before is None else state.schema.clock.show(before),
+        trained=_fingerprint(trained),
+    )
 
 
 def was_trained_on(addition: Addition, tombstones: list[Tombstone]) -> bool:
     """Whether these are the edges that training had before some were forgotten."""
-    return bool(tombstones) and _fingerprint(addition) in [one.get("trained") for one in tombstones]
+    known = [one.trained for one in tombstones if one.trained]
+    return bool(known) and _fingerprint(addition) in known
 
 
 def _fingerprint(addition: Addition) -> str:
-    return addition.keyed("", np.zeros(len(addition), np.uint64)).marks[:1].tobytes().hex()
+    return addition.keyed("", np.zeros(len(addition), np.uint64)).fingerprints[:1].tobytes().hex()
 
 
 def buried(tombstones: list[Tombstone], ids: list[str], is_item: Flags) -> Flags:
-    hashes, found = text_hashes(ids), np.zeros(len(ids), bool)
+    """Which of these ids have been forgotten."""
+    hashes = text_hashes(ids)
+    found = np.zeros(len(ids), bool)
     for side in range(2):
-        gone = np.array([one for stone in tombstones for one in stone["ids"][side]], np.uint64)
+        gone = np.array([one for stone in tombstones for one in stone.ids[side]], np.uint64)
         found |= (is_item == side) & np.isin(hashes, gone)
     return found
 
 
 def earliest(tombstones: list[Tombstone], clock: Clock) -> int | None:
-    """The tick before which edges are forgotten."""
-    times = [one["before"] for one in tombstones if one["before"] is not None]
-    try:
-        return max((int(replace(clock, format=None).ticks(time)[0]) for time in times), default=None)
-    except InputError:  # The model was retrained on times of another kind.
-        return None
+    """The tick before which edges are forgotten. Times of an earlier model that counted in another way are left out."""
+    ticks = [clock.tick_shown(one.before) for one in tombstones if one.before is not None]
+    return max((tick for tick in ticks if tick is not None), default=None)
 
 
 def surviving(addition: Addition, tombstones: list[Tombstone]) -> Addition:
     if not tombstones:
         return addition
-    gone, start = (
-        buried(tombstones, addition.ids, addition.is_item),
-        earliest(tombstones, addition.schema.clock),
-    )
-    dropped = gone[addition.ends[:, 0]] | gone[addition.ends[:, 1]]
+    gone = buried(tombstones, addition.ids, addition.is_item)
+    start = earliest(tombstones, addition.schema.clock)
+    dropped = gone[addition.edges.ends[:, 0]] | gone[addition.edges.ends[:, 1]]
     if start is not None:
-        dropped |= addition.times < start
-    return addition.passing_over(dropped).describing_only(~gone[addition.described])
+        dropped |= addition.edges.times < start
+    return addition.passing_over(dropped).only_node_features(~gone[addition.featured_nodes])

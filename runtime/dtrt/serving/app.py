@@ -1,8 +1,8 @@
 """The ASGI application."""
 
 import asyncio
+import json
 import logging
-import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Annotated, Any, TypeVar
@@ -14,9 +14,9 @@ from pydantic_core import PydanticSerializationError
 from starlette.exceptions import HTTPException
 
 from dtrt.errors import DtrtError, InputError
-from dtrt.explaining import Explanation
-from dtrt.live.store import Observed
+from dtrt.live.live_folder import Observed
 from dtrt.scorer import Scorer
+from dtrt.scoring.explaining import Explanation
 from dtrt.serving import messages
 from dtrt.serving.batching import Batcher
 from dtrt.serving.guard import Guard, reply
@@ -52,14 +52,12 @@ def create_app(
     app = FastAPI(
         title="dtrt", version="1", lifespan=lifespan, docs_url=None, redoc_url=None, responses=failures
     )
-    registry, service, turns = (
-        prometheus.CollectorRegistry(),
-        Service(scorer, max_rows),
-        asyncio.Semaphore(_LARGE_AT_ONCE),
-    )
+    registry = prometheus.CollectorRegistry()
+    service = Service(scorer, max_rows)
+    turns = asyncio.Semaphore(_LARGE_AT_ONCE)
     prometheus.ProcessCollector(registry=registry)
     edges = prometheus.Gauge("dtrt_edges", "Edges in the history.", registry=registry)
-    edges.set_function(lambda: len(scorer.stored.history))
+    edges.set_function(lambda: len(scorer.state.history))
     sizes = prometheus.Histogram(
         "dtrt_batch_requests",
         "Requests served together.",
@@ -134,9 +132,9 @@ def create_app(
     paths = {getattr(route, "path", "") for route in app.routes}
     app.add_middleware(Guard, token=token, max_bytes=max_bytes, paths=paths, registry=registry)
     if token is not None:
-        described = app.openapi()
-        described["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        described["security"] = [{"token": []}]
+        description = app.openapi()
+        description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        description["security"] = [{"token": []}]
     return app
 
 
@@ -154,20 +152,19 @@ async def _failure(_: Request, error: Exception) -> Response:
         return reply({"error": f"{first['loc'][1]}{place}: {fault}."}, 422)
     if isinstance(error, PydanticSerializationError):
         return reply({"error": "An id holds half of a surrogate pair, so it is not text."}, 422)
+    assert isinstance(error, DtrtError)
+    body = {"error": error.worded(_as_field)}
     if isinstance(error, InputError):
-        return reply({"error": _for_requests(str(error))}, 413 if isinstance(error, TooLargeError) else 422)
-    _log.error("%s", error)
-    return reply({"error": str(error)}, 503, {"Retry-After": "1"})
+        return reply(body, 413 if isinstance(error, TooLargeError) else 422)
+    _log.error("%s", body["error"])
+    return reply(body, 503, {"Retry-After": "1"})
 
 
-def _for_requests(message: str) -> str:
-    """A message in terms of a request's fields, without the options that only a command has."""
-    message = message.replace("--allow-gap", "allow_gap").replace(
-        "--edge-features none", 'edge_features "none"'
-    )
-    return re.sub(r" \([^()]*--[^()]*\)|,? (or pass|Pass|name the columns in) --[\w-]+", "", message).replace(
-        "..", "."
-    )
+def _as_field(name: str, value: object) -> str | None:
+    """A setting as a request spells it."""
+    if name not in messages.SETTINGS:
+        return None
+    return f'"{name}"' if value is None else f'"{name}": {json.dumps(value)}'
 
 
 async def _follow(scorer: Scorer, seconds: float) -> None:

@@ -41,7 +41,9 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        began, status, received = time.perf_counter(), 500, 0
+        began = time.perf_counter()
+        status = 500
+        received = 0
 
         async def limited() -> Message:
             nonlocal received
@@ -59,9 +61,8 @@ class Guard:
         try:
             await (self._refusal(scope) or self._app)(scope, limited, noted)
         finally:
-            path = (
-                scope["path"] if scope["path"] in self._paths else "other"
-            )  # Or labels would grow without end.
+            # A label for every path that anyone tries would grow without end.
+            path = scope["path"] if scope["path"] in self._paths else "other"
             self._requests.labels(path, status).inc()
             self._seconds.labels(path).observe(time.perf_counter() - began)
 

@@ -44,7 +44,12 @@ class Edges(_Request):
         dict[str, Any] | list[list[float | None]] | Annotated[str, Field(pattern="^none$")] | None
     ) = None
     node_features: dict[str, list[Any]] | list[dict[str, list[Any]]] | None = None
+    skip_known: bool = False
     allow_gap: bool = False
+
+
+SETTINGS = {name for request in (Pairs, Sources, Pair, Edges) for name in request.model_fields}
+"""The fields that an error may suggest."""
 
 
 class Scores(BaseModel):

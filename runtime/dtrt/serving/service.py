@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from dtrt.arrays import Ints
 from dtrt.errors import InputError
-from dtrt.recommending import Recommender
+from dtrt.history import Queries
 from dtrt.scorer import Scorer
+from dtrt.scoring.recommending import Recommender
 from dtrt.serving.messages import Edges, Pair, Pairs, Sources
 
 Reply = dict[str, Any]
@@ -35,26 +35,27 @@ class Service:
 
     def score(self, requests: list[Pairs]) -> list[Reply | Exception]:
         """All in one run of the network. A bad request fails alone."""
-        model = self._scorer.model
-        queries: list[tuple[Ints, Ints] | Exception] = []
+        predictor = self._scorer.predictor
+        queries: list[Queries | Exception] = []
         for request in requests:
             try:
                 self._limit(rows(request.src, request.dst, request.time), "pairs")
-                queries.append(model.queries(request.src, request.dst, request.time))
+                queries.append(predictor.queries(request.src, request.dst, request.time))
             except InputError as error:
                 queries.append(error)
-        good = [query for query in queries if isinstance(query, tuple)]
+        good = [query for query in queries if isinstance(query, Queries)]
         scores, cold = [], []
         if good:
-            ends, now = map(np.concatenate, zip(*good, strict=True))
-            scores, cold = model.scores(ends, now).tolist(), model.stored.features.cold(ends, now).tolist()
+            together = Queries.concatenate(good)
+            scores = predictor.scores(together).tolist()
+            cold = predictor.cold(together).tolist()
         replies: list[Reply | Exception] = []
         stop = 0
         for query in queries:
             if isinstance(query, Exception):
                 replies.append(query)
             else:
-                start, stop = stop, stop + len(query[0])
+                start, stop = stop, stop + len(query)
                 replies.append({"scores": scores[start:stop], "cold": cold[start:stop]})
         return replies
 
@@ -64,9 +65,10 @@ class Service:
         return {"src": src.tolist(), "dst": dst.tolist()}
 
     def recommend(self, request: Sources) -> Reply:
-        model, count = self._scorer.model, rows(request.src, request.time)
+        predictor = self._scorer.predictor
+        count = rows(request.src, request.time)
         recommender = Recommender(
-            model, request.k, request.candidates, exclude_seen=request.exclude_seen, exact=request.exact
+            predictor, request.k, request.candidates, exclude_seen=request.exclude_seen, exact=request.exact
         )
         self._limit(count * recommender.k, "results")
         self._limit(count * recommender.pairs_per_source, "pairs to score", _SCORED_FOR_EACH_ROW)

@@ -1,4 +1,4 @@
-"""The usual names of columns, and what a cell looks like."""
+"""The usual names of columns."""
 
 import re
 from collections.abc import Sequence
@@ -93,21 +93,6 @@ def is_weight(name: str) -> bool:
 def names_columns(cells: Sequence[str]) -> bool:
     """Whether a row holds the usual names of both ends."""
     return all(end_candidates(cells))
-
-
-def is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?", cell))
-
-
-def is_date(cell: str) -> bool:
-    return bool(
-        re.match(r"\d{1,4}[-/. 年]\w+[-/. 月]+\d|\d{4}-\d\d$|[A-Za-z,. ]{3,20} \d\d?\w*,? .*\d{4}", cell)
-    )
-
-
-def is_value(cell: str) -> bool:
-    """Whether a cell is a number or a date, as a column's name hardly ever is."""
-    return is_number(cell) or is_date(cell)
 
 
 def same_kind(one: str, other: str) -> bool:

@@ -2,18 +2,17 @@
 
 import codecs
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self, TypeAlias
 
-from dtrt.clock import UNITS
-from dtrt.errors import InputError
+from dtrt.errors import Hint, InputError
+from dtrt.schema.clock import UNITS
 
 Source: TypeAlias = Any  # A path, "-" for standard input, or a pandas, Polars or Arrow table.
 
 MAX_LINE_BYTES = 2_000_000
 MAX_COLUMNS = 10_000
-MAX_FEATURES = 4096
 
 DAY_ORDERS = ("day-first", "month-first", "year-first")
 OUTPUT_FORMATS = ("csv", "tsv", "parquet", "jsonl")
@@ -51,26 +50,45 @@ class ReadOptions:
     decimal: str | None = None
     encoding: str | None = None
 
+    @classmethod
+    def taken_from(cls, keywords: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """The reading options among some keywords, and the other keywords."""
+        rest = dict(keywords)
+        return cls(**{field.name: rest.pop(field.name) for field in fields(cls) if field.name in rest}), rest
+
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():
             if (value := getattr(self, name)) not in (None, *allowed):
                 choices = " ".join(allowed)
-                raise InputError(f"--{name.replace('_', '-')} cannot be {value!r}. Choose from: {choices}")
+                raise InputError(Hint("{}", name), f" cannot be {value!r}. Choose from: {choices}")
         if self.time_format not in (None, *DAY_ORDERS) and "%" not in str(self.time_format):
             raise InputError(
-                f"--time-format cannot be {self.time_format!r}. "
-                f"Pass {', '.join(DAY_ORDERS)} or a pattern such as '%d/%m/%Y %H:%M'."
+                Hint("{}", "time_format"),
+                f" cannot be {self.time_format!r}. "
+                f"Pass {', '.join(DAY_ORDERS)} or a pattern such as '%d/%m/%Y %H:%M'.",
             )
         if self.separator is not None:
             separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
             if not 1 <= len(separator.encode()) <= 4 or set(separator) & set('"\r\n'):
-                raise InputError(f"--separator cannot be {self.separator!r}. Pass a character, tab or space.")
+                raise InputError(
+                    Hint("{}", "separator"), f" cannot be {self.separator!r}. Pass a character, tab or space."
+                )
             object.__setattr__(self, "separator", separator)
         try:
             codecs.lookup(self.encoding or "utf-8")
             "".encode(self.encoding or "utf-8")
         except LookupError:
-            raise InputError(f"--encoding {self.encoding!r} is unknown. Try utf-16 or cp1252.") from None
+            raise InputError(
+                Hint("{}", "encoding"), f" {self.encoding!r} is unknown. Try utf-16 or cp1252."
+            ) from None
 
 
 DEFAULTS = ReadOptions()
+
+
+def listed_sources(given: Any) -> list[Source]:
+    """The node features that were given as one source, a list of them, or None. "none" and {} stand for none."""
+    if given is None:
+        return []
+    sources = given if isinstance(given, list | tuple) else [given]
+    return [one for one in sources if not (isinstance(one, str | dict) and one in ("none", {}))]

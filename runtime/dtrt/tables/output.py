@@ -10,23 +10,24 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dtrt.arrays import Flags, Floats
-from dtrt.errors import InputError
-from dtrt.syncing import sync_file, sync_folder
-from dtrt.tables import arrow, duck
+from dtrt.errors import Hint, InputError
+from dtrt.storage.syncing import sync_file, sync_folder
+from dtrt.tables import arrow
 from dtrt.tables.arrow import Column
+from dtrt.tables.formats import duck
 from dtrt.tables.options import OUTPUT_FORMATS
+from dtrt.tables.parsing.numbers import SIGNED
+from dtrt.tables.readers.pairs import PairChunk
 from dtrt.tables.table import count, quoted
 
-if TYPE_CHECKING:
-    from dtrt.tables.pairs import PairChunk
-
+OTHER_OUT = Hint(" Pass another {}.", "out")
 PARTIAL = ".dtrt-{}.partial"
 _SUFFIXES = {
     ".tsv": "tsv",
@@ -38,7 +39,7 @@ _SUFFIXES = {
 }
 _FORMULA = r"(?s)^\s*([=+-].|@.*[(|!=+*&])"
 # Numbers, telephone numbers and runs of signs.
-_HARMLESS = r"^\s*([+-][\d.,]+([eE][+-]?\d+|%)?|[+-](?i:inf|infinity)|\+[\d ().\-/]{7,}|[+=-]+)\s*$"
+_HARMLESS = rf"^\s*({SIGNED}|\+[\d ().\-/]{{7,}}|[+=-]+)\s*$"
 
 
 class Writer:
@@ -51,17 +52,15 @@ class Writer:
         self._sink: Any = None
         self._escaped = 0
 
-    def spare(self, source: os.stat_result | None) -> None:
+    def protect(self, source: os.stat_result | None) -> None:
         """Refuse to replace a file that is being read."""
         if source and self._out and self._out.is_file() and os.path.samestat(source, self._out.stat()):
-            raise InputError(f"{self._out} is the input file. Pass another --out.")
+            raise InputError(f"{self._out} is the input file.", OTHER_OUT)
 
-    def write(
-        self, chunk: "PairChunk", scores: Floats, cold: Flags, percentiles: Floats | None = None
-    ) -> None:
+    def write(self, chunk: PairChunk, scores: Floats, cold: Flags, percentiles: Floats | None = None) -> None:
         """Write a chunk's rows, with the scores (good,) and cold flags (good, 2) of its good ones."""
         if self._names is None:
-            self.spare(chunk.stat)
+            self.protect(chunk.stat)
 
         def spread(values: Any) -> Any:
             """One value for every row, with zeros in the bad ones."""
@@ -115,14 +114,14 @@ class Writer:
         if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
             return cells
         data = arrow.text_bytes(cells)
-        if self._escape and any(mark in data for mark in b"=+-@"):
+        if self._escape and any(char in data for char in b"=+-@"):
             first = pc.utf8_slice_codeunits(pc.ascii_ltrim_whitespace(cells), 0, 1)
             risky = arrow.to_numpy(pc.is_in(first, value_set=arrow.strings("=+-@")), bool)
             suspects = arrow.keep(cells, risky)
             risky[risky.copy()] = arrow.matches(suspects, _FORMULA) & ~arrow.matches(suspects, _HARMLESS)
             self._escaped += int(risky.sum())
             cells = _wrapped(cells, risky, "'", "")
-        if any(mark in data for mark in f'"\r\n{separator}'.encode()):
+        if any(char in data for char in f'"\r\n{separator}'.encode()):
             special = arrow.matches(cells, f'["\r\n{separator}]')
             cells = _wrapped(pc.replace_substring(cells, '"', '""'), special, '"', '"')
         return cells
@@ -223,7 +222,7 @@ def _opened(out: Path) -> Iterator[IO[bytes]]:
     except OSError as error:
         if isinstance(error, BrokenPipeError) or error.filename not in (None, str(partial)):
             raise
-        raise InputError(f"{out} cannot be written: {error.strerror or error}. Pass another --out.") from None
+        raise InputError(f"{out} cannot be written: {error.strerror or error}.", OTHER_OUT) from None
     finally:
         if not in_place and partial.exists():
             partial.unlink()

@@ -3,17 +3,18 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from dtrt.arrays import Flags, Ints
-from dtrt.errors import InputError
+from dtrt.errors import Hint, InputError, Part
 from dtrt.tables import arrow
 from dtrt.tables.arrow import Column
 
 BATCH_ROWS = 2**17
+SKIP_HINT = Hint(", or pass {}", "skip_bad_rows", True)
 NO_SPACES = ""
 """As the likely separator: lines with no other are one cell, spaces and all."""
 
@@ -32,6 +33,12 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+@dataclass(frozen=True, order=True)
+class Fault:
+    row: int
+    reason: InputError = field(compare=False)
+
+
 @dataclass
 class Rows:
     """Some rows of a table, and what is wrong with them."""
@@ -39,19 +46,19 @@ class Rows:
     columns: list[Column]
     numbers: Ints  # Each row's index in the source, for `Table.place`.
     good: Flags
-    first_fault: tuple[int, str] | None = None
+    first_fault: Fault | None = None
 
     @classmethod
     def of(cls, columns: list[Column], start: int, length: int) -> "Rows":
         return cls(columns, np.arange(start, start + length), np.ones(length, bool))
 
-    def reject(self, bad: Flags, reason: Callable[[int], str]) -> None:
+    def reject(self, bad: Flags, reason: Callable[[int], Part], *hints: Hint) -> None:
         """Mark rows as bad. `reason` explains the one at a given position."""
         bad = bad & self.good
         if bad.any():
             at = int(np.argmax(bad))
-            if self.first_fault is None or self.numbers[at] < self.first_fault[0]:
-                self.first_fault = (int(self.numbers[at]), reason(at))
+            if self.first_fault is None or self.numbers[at] < self.first_fault.row:
+                self.first_fault = Fault(int(self.numbers[at]), InputError(reason(at), *hints))
             self.good = self.good & ~bad
 
     def only(self, rows: Flags) -> "Rows":
@@ -72,7 +79,7 @@ class Table:
     skip_bad_rows: bool = False
     skipped: int = 0
     _empty: int = 0
-    _first_skipped: tuple[int, str] | None = None
+    _first_skipped: Fault | None = None
 
     @property
     def headed(self) -> bool:
@@ -103,8 +110,8 @@ class Table:
         if rows.first_fault is None:
             return
         if not self.skip_bad_rows:
-            row, reason = rows.first_fault
-            raise InputError(f"{self.place(row)}: {reason}. Fix the row, or pass --skip-bad-rows.")
+            fault = rows.first_fault
+            raise InputError(f"{self.place(fault.row)}: ", fault.reason, ". Fix the row", SKIP_HINT, ".")
         self.skipped += int((~rows.good).sum())
         self._first_skipped = min(self._first_skipped or rows.first_fault, rows.first_fault)
 
@@ -113,24 +120,28 @@ class Table:
         notes = list(self.notes)
         if self._empty:
             notes.append(f"{self.name}: passed over {count(self._empty, 'empty row')}")
-        if self._first_skipped:
-            row, reason = self._first_skipped
+        if fault := self._first_skipped:
+            first = f"{self.locate(fault.row)}: {fault.reason.without_hints}"
             skipped = count(self.skipped, "bad row")
-            notes.append(f"{self.name}: skipped {skipped}; the first is {self.locate(row)}: {reason}")
+            notes.append(f"{self.name}: skipped {skipped}; the first is {first}")
         return notes
 
 
 def gather(batches: list[Rows]) -> Rows:
     """All batches as one, without copying their columns."""
     columns = [pa.chunked_array(pieces) for pieces in zip(*(rows.columns for rows in batches), strict=True)]
-    numbers, good = (
-        np.concatenate([rows.numbers for rows in batches]),
-        np.concatenate([rows.good for rows in batches]),
-    )
-    return Rows(
-        columns, numbers, good, next((rows.first_fault for rows in batches if rows.first_fault), None)
-    )
+    numbers = np.concatenate([rows.numbers for rows in batches])
+    good = np.concatenate([rows.good for rows in batches])
+    first_fault = next((rows.first_fault for rows in batches if rows.first_fault), None)
+    return Rows(columns, numbers, good, first_fault)
 
 
 def shorten(items: list[str]) -> str:
     return ", ".join(items[:20]) + (f" and {len(items) - 20:,} more" if len(items) > 20 else "")
+
+
+def numbered(batches: Iterable[Any]) -> Iterator[Rows]:
+    start = 0
+    for batch in batches:
+        yield Rows.of([arrow.plain(column) for column in batch.columns], start, len(batch))
+        start += len(batch)

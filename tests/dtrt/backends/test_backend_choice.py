@@ -5,9 +5,9 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from dtrt import BackendError, InputError, Scorer, backends
-from dtrt.backends import cuda, ort
-from dtrt.backends.lanes import Lanes
+from dtrt import BackendError, InputError, Scorer
+from dtrt.backends import choice, cuda, ort
+from dtrt.backends.nvidia.lanes import Lanes
 from dtrt.cli import main
 
 
@@ -23,7 +23,7 @@ def no_other_gpu(monkeypatch):
 @pytest.mark.usefixtures("no_other_gpu", "gpu")
 @pytest.mark.parametrize(("gpu_rate", "chosen"), [(100, "tensorrt"), (1.5, "cpu")])
 def test_auto_takes_the_faster(own_model, monkeypatch, gpu_rate, chosen):
-    monkeypatch.setattr(backends, "_rate", lambda runner, *_: gpu_rate if isinstance(runner, Lanes) else 1)
+    monkeypatch.setattr(choice, "_rate", lambda runner, *_: gpu_rate if isinstance(runner, Lanes) else 1)
     assert Scorer.load(own_model, threads=2).backend == chosen
 
 
@@ -34,7 +34,7 @@ def slow_to_reply(monkeypatch):
     def rate(runner, _, pairs):
         return pairs / (0.01 + pairs / 1e9) if isinstance(runner, Lanes) else 1e5
 
-    monkeypatch.setattr(backends, "_rate", rate)
+    monkeypatch.setattr(choice, "_rate", rate)
 
 
 @pytest.mark.usefixtures("no_other_gpu", "slow_to_reply")
@@ -53,7 +53,7 @@ def test_auto_passes_over_a_backend_whose_results_are_wrong(own_model, gpu):
     scorer = Scorer.load(own_model)
     assert scorer.backend == "cpu"
     assert "differ from PyTorch" in scorer.passed_over["tensorrt"]
-    assert scorer.passed_over.keys() == set(backends.ACCELERATORS)
+    assert scorer.passed_over.keys() == set(choice.ACCELERATORS)
 
 
 @pytest.mark.usefixtures("no_other_gpu", "gpu")
@@ -62,7 +62,7 @@ def test_the_race_runs_on_real_runners(own_model):
     assert scorer.passed_over == {"tensorrt": "it works, but the CPU is faster"}
 
 
-@pytest.mark.parametrize("name", backends.ACCELERATORS)
+@pytest.mark.parametrize("name", choice.ACCELERATORS)
 def test_a_named_backend_that_cannot_run_is_an_error(own_model, gpu, no_other_gpu, name):
     gpu.driver.cards = []
     with pytest.raises(BackendError, match=f"Backend {name} cannot run here"):
@@ -77,7 +77,7 @@ def test_auto_takes_the_cpu_when_the_gpu_fails(own_model, gpu, monkeypatch, faul
             raise BackendError("it ran out of memory")
         return 1
 
-    monkeypatch.setattr(backends, "_rate", rate)
+    monkeypatch.setattr(choice, "_rate", rate)
     gpu.driver.capacity = 2**20 if fault == "no memory" else 2**34
     gpu.trt.refusing = {"Runtime"} if fault == "no runtime" else set()
     scorer = Scorer.load(own_model)

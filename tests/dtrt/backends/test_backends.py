@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from dtformer.training import eager_scorer
+from dtformer.network.loading import eager_scorer
 from dtrt import InputError, Scorer
 from dtrt.backends import ACCELERATORS
 from dtrt.errors import UnavailableError

@@ -13,8 +13,9 @@ from tests.support import hollow_cuda
 SERVE = """
 import json, os, sys
 import numpy as np
-from dtrt import Scorer, exported
-exported.require_agreement = lambda runner, inputs, *_: runner.run(inputs, "embeddings")  # Every result is zero.
+from dtrt import Scorer
+from dtrt.backends import agreement
+agreement.require_agreement = lambda runner, inputs, *_: runner.run(inputs, "embeddings")  # Every result is zero.
 journal = open(os.environ["HOLLOW_CUDA_JOURNAL"], "w+")
 steps = {}
 scorer = Scorer.load(sys.argv[1], "cuda", threads=3)

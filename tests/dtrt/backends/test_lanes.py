@@ -10,13 +10,14 @@ from click.testing import CliRunner
 
 import dtexport
 import dtformer
-from dtrt import BackendError, InputError, Scorer, backends, exported
-from dtrt.backends import NVIDIA
-from dtrt.backends.lanes import Lanes
+from dtrt import BackendError, InputError, Scorer
+from dtrt.backends import NVIDIA, choice
+from dtrt.backends.nvidia import lanes
+from dtrt.backends.nvidia.lanes import Lanes
 from dtrt.cli import main
 from dtrt.errors import UnavailableError
-from dtrt.exported import Exported
-from dtrt.folder import Folder
+from dtrt.storage.folder import Folder
+from dtrt.storage.graphs import OnnxGraphs
 from tests.support.commands import assert_one_line_error
 from tests.support.models import QUICK
 
@@ -76,14 +77,14 @@ def test_small_batches_are_replayed_if_that_works(load, gpu, cpu, log, fault):
 
 
 def test_each_bucket_and_the_largest_batch_are_checked_at_load(load, monkeypatch):
-    checked, verify = [], Exported.verify
+    checked, verify = [], lanes.verify
 
-    def watching(self, runner, pairs, first=0):
+    def watching(exported, runner, pairs, first=0):
         checked.append((runner.batch_pairs, pairs))
-        verify(self, runner, pairs, first)
+        verify(exported, runner, pairs, first)
 
-    monkeypatch.setattr(Exported, "verify", watching)
-    largest = load(threads=2).model.backend.runner.batch_pairs
+    monkeypatch.setattr(lanes, "verify", watching)
+    largest = load(threads=2).predictor.backend.runner.batch_pairs
     assert checked == [(size, pairs) for size in (8, 64, 512, largest, largest) for pairs in (size, 1)]
 
 
@@ -95,8 +96,8 @@ def test_a_gpu_that_fails_only_on_large_batches_is_refused_at_load(load, gpu):
 
 
 def test_no_batch_has_more_ends_than_a_grid_has_blocks(model, monkeypatch):
-    monkeypatch.setattr(exported, "_GPU_BATCH_BYTES", 2**40)
-    graphs = Exported.open(Folder.open(model))
+    monkeypatch.setattr("dtrt.storage.graphs._GPU_BATCH_BYTES", 2**40)
+    graphs = OnnxGraphs.open(Folder.open(model))
     assert 60_000 < max(shape[0] for shape in graphs.input_shapes(graphs.gpu_pairs).values()) <= 65_535
 
 
@@ -130,7 +131,7 @@ def test_a_retrained_model_stays_on_its_gpu_and_a_pickled_one_chooses_anew(
     gpu, own_model, log_file, monkeypatch
 ):
     gpu.driver.select(1)
-    monkeypatch.setattr(backends, "_rate", lambda runner, *_: 1e9 if isinstance(runner, Lanes) else 1)
+    monkeypatch.setattr(choice, "_rate", lambda runner, *_: 1e9 if isinstance(runner, Lanes) else 1)
     scorer, automatic = Scorer.load(own_model, "cuda"), Scorer.load(own_model)
     assert automatic.device == 1
     dtformer.train(log_file, own_model, **QUICK | {"epoch_edges": 64, "overwrite": True})

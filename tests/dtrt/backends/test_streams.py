@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from dtrt.backends.nvidia import Gpu
-from dtrt.backends.streams import Stream
+from dtrt.backends.nvidia.gpu import Gpu
+from dtrt.backends.nvidia.streams import Stream
 from dtrt.errors import BackendError, UnavailableError
 
 

@@ -9,11 +9,11 @@ import pytest
 from click.testing import CliRunner
 
 from dtrt import BackendError, Scorer
-from dtrt.backends import engines
+from dtrt.backends.tensorrt import engines
 from dtrt.cli import main
 from dtrt.errors import UnavailableError
-from dtrt.exported import Exported
-from dtrt.folder import Folder
+from dtrt.storage.folder import Folder
+from dtrt.storage.graphs import OnnxGraphs
 from tests.support.commands import assert_one_line_error
 from tests.support.fake_gpu.driver import H100, L4, T4
 from tests.support.fake_gpu.tensorrt import WORKSPACE_PER_ROW
@@ -111,7 +111,7 @@ def test_a_full_gpu_is_no_reason_to_build_again(own_model, gpu):
 
 def test_a_lanes_engines_share_one_workspace(own_model, gpu):
     scorer = Scorer.load(own_model, "tensorrt", threads=3)
-    workspace = WORKSPACE_PER_ROW * 2 * scorer.model.backend.runner.batch_pairs
+    workspace = WORKSPACE_PER_ROW * 2 * scorer.predictor.backend.runner.batch_pairs
     assert [len(block) for block in gpu.driver.memory.values()].count(workspace) == 3
 
 
@@ -152,7 +152,7 @@ def test_the_real_rtx_builder_makes_other_engines_for_turing(own_model):
     pytest.importorskip("tensorrt_rtx")
     if engines.tensorrt_flavour()[0] != engines.RTX:
         pytest.skip("TensorRT is preferred here")
-    graphs = Exported.open(Folder.open(own_model), "fp16")
+    graphs = OnnxGraphs.open(Folder.open(own_model), "fp16")
     for gpu, for_turing in ((SimpleNamespace(number=0, capability=(7, 5)), True), (None, False)):
         plans = engines.Engines(graphs, gpu).build().values()
         assert [b"sm75" in plan for plan in plans] == [for_turing] * 4

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from dtrt import FolderError, Scorer
-from dtrt.folder import Folder
-from dtrt.info import describe
+from dtrt.storage.folder import Folder
+from dtrt.storage.info import describe
 from tests.support.live import later_edges, start
 from tests.support.models import fingerprint
 
@@ -35,11 +35,11 @@ main(sys.argv[2:])
 
 def batches(model):
     """The writers' batches that the folder holds, each of which must be whole."""
-    stored = Scorer.load(model, "cpu").stored
-    names = [text for text in stored.nodes.ids if "-" in text]
-    edges = stored.history.totals_at(stored.nodes.indices(names, 0), np.array(len(stored.history)))
+    state = Scorer.load(model, "cpu").state
+    names = [text for text in state.nodes.ids if "-" in text]
+    edges = state.history.totals_at(state.nodes.indices(names, 0), np.array(len(state.history)))
     assert (edges == 50).all()
-    assert len(stored.history) == 3000 + 50 * len(names)
+    assert len(state.history) == 3000 + 50 * len(names)
     return set(names)
 
 
@@ -91,7 +91,7 @@ def test_writers_at_once_lose_nothing_while_readers_load_and_refresh(own_model):
     writers = [start(WRITER, own_model, name, 40) for name in "ab"]
     while any(writer.poll() is None for writer in writers):
         reader.refresh()
-        seen += [len(reader.stored.history), 3000 + 50 * len(batches(own_model))]
+        seen += [len(reader.state.history), 3000 + 50 * len(batches(own_model))]
     assert [(len(writer.communicate()[0].split()), writer.returncode) for writer in writers] == [(40, 0)] * 2
     assert len(batches(own_model)) == 80
     assert seen == sorted(seen)
@@ -143,7 +143,7 @@ def test_two_scorers_that_each_add_nodes_agree_once_both_have_saved(own_model):
     one.save()
     other.save()
     assert (one.refresh(), one.refresh()) == (True, False)
-    assert len(one.stored.history) == len(other.stored.history) == 3004
+    assert len(one.state.history) == len(other.state.history) == 3004
     np.testing.assert_array_equal(one.score(list("xyz"), list("yzx")), other.score(list("xyz"), list("yzx")))
 
 

@@ -11,10 +11,12 @@ import dtexport
 import dtformer
 from dtrt import InputError, Scorer
 from dtrt.cli import main
-from dtrt.folder import Folder
-from dtrt.recommending import Recommender
-from dtrt.stored import Stored
-from dtrt.tables import ReadOptions, encoding, read_log
+from dtrt.schema import encoders
+from dtrt.scoring.recommending import Recommender
+from dtrt.storage.folder import Folder
+from dtrt.storage.state import ModelState
+from dtrt.tables import ReadOptions
+from dtrt.tables.readers.log import read_log
 from tests.support.commands import assert_one_line_error
 from tests.support.live import assert_same_scores, from_scratch
 from tests.support.models import QUICK
@@ -56,19 +58,19 @@ def folder(trained, tmp_path):
 def encoded(schema):
     """The features of all the edges and items, as training's own reader and the model's encoders give them."""
     log = read_log(EDGES, ReadOptions(edge_features="amount,kind", node_features=ITEMS, categories="kind"))
-    items = encoding.apply(schema.node_encoders, log.node_columns, len(log.nodes))
-    return encoding.apply(schema.edge_encoders, log.edge_columns, len(EDGES)), items[log.nodes.is_item()], log
+    items = encoders.apply(schema.node_encoders, log.node_columns, len(log.nodes))
+    return encoders.apply(schema.edge_encoders, log.edge_columns, len(EDGES)), items[log.nodes.is_item()], log
 
 
 def expect_whole(scorer):
-    features, items, log = encoded(scorer.stored.schema)
+    features, items, log = encoded(scorer.state.schema)
     whole = from_scratch(scorer, EDGES.user, EDGES.item, EDGES.day, features)
-    nodes = whole.stored.nodes.indices(log.nodes.ids[-len(items) :], 1)
-    described = whole.stored.history.node_features.trained
-    described[:] = encoding.apply(scorer.stored.schema.node_encoders, log.node_columns, len(log.nodes))[
+    nodes = whole.state.nodes.indices(log.nodes.ids[-len(items) :], 1)
+    node_features = whole.state.history.node_features.trained
+    node_features[:] = encoders.apply(scorer.state.schema.node_encoders, log.node_columns, len(log.nodes))[
         0
     ]  # A user's.
-    described[nodes[nodes >= 0]] = items[nodes >= 0]
+    node_features[nodes[nodes >= 0]] = items[nodes >= 0]
     assert items.any()
     assert_same_scores(scorer, whole, NEW.user, NEW.item[::-1], NEW.day)
 
@@ -134,15 +136,15 @@ def test_retraining_carries_features_over_to_its_own_encoders(folder):
     Scorer.load(folder).observe(
         NEW.user, NEW.item, NEW.day, edge_features=NEW, node_features=ITEMS, save=True
     )
-    old = Stored.load(Folder.open(folder)).schema
+    old = ModelState.load(Folder.open(folder)).schema
     dtformer.train(OLD[200:], folder, overwrite=True, observed="keep", **TRAINING)
-    stored = Stored.load(Folder.open(folder))
-    assert stored.schema.edge_encoders != old.edge_encoders
-    features, items, log = encoded(stored.schema)
-    kept = stored.history.segments[1].edge_features
+    state = ModelState.load(Folder.open(folder))
+    assert state.schema.edge_encoders != old.edge_encoders
+    features, items, log = encoded(state.schema)
+    kept = state.history.segments[1].edges.features
     np.testing.assert_allclose(np.sort(kept, axis=0), np.sort(features[500:], axis=0), atol=1e-5)
-    nodes = stored.nodes.indices(log.nodes.ids[-len(items) :], 1)
-    np.testing.assert_allclose(stored.history.node_features(nodes), items, atol=1e-5)
+    nodes = state.nodes.indices(log.nodes.ids[-len(items) :], 1)
+    np.testing.assert_allclose(state.history.node_features(nodes), items, atol=1e-5)
 
 
 def test_forgetting_an_id_that_both_sides_have_needs_a_side(folder):
@@ -174,9 +176,11 @@ def test_a_repeated_batch_does_not_apply_its_node_features_again(folder):
     assert first != second == repeated
     scorer.forget("kettle")
     observe(0.9)
-    assert not scorer.stored.nodes.knows("kettle")
+    assert not scorer.state.nodes.knows("kettle")
 
 
 def test_sources_do_not_count_as_candidates(trained):
-    recommender = Recommender(Scorer.load(trained, "cpu").model, 10, None, exclude_seen=False, exact=False)
+    recommender = Recommender(
+        Scorer.load(trained, "cpu").predictor, 10, None, exclude_seen=False, exact=False
+    )
     assert recommender.pairs_per_source == 20

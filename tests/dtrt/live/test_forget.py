@@ -80,11 +80,11 @@ def test_no_file_keeps_the_id_and_giving_its_file_again_does_not_bring_it_back(o
 
 def test_a_forgotten_nodes_vectors_are_gone(own_model):
     scorer = Scorer.load(own_model, "cpu")
-    vectors, node = scorer.stored.features.vectors, scorer.stored.nodes.indices(["5"], 0)[0]
+    vectors, node = scorer.state.features.vectors, scorer.state.nodes.indices(["5"], 0)[0]
     place = -1, vectors.rows[-1, node]
     assert vectors.table[place].any()
     scorer.forget(5)
-    assert not scorer.stored.features.vectors.table[place].any()
+    assert not scorer.state.features.vectors.table[place].any()
 
 
 def test_nothing_changes_when_there_is_nothing_or_everything_to_forget(own_model):
@@ -107,10 +107,10 @@ def test_what_other_processes_had_not_yet_saved_is_forgotten_too_but_not_what_co
     sent = pickle.dumps(other)
     one.forget([5, "unsaved"], before="2026-02-01")
     assert pickle.loads(sent).cold(5, "unsaved").all()
-    left = len(one.stored.history)
+    left = len(one.state.history)
     other.save()
     idle.save()
-    assert len(idle.stored.history) == left + 1
+    assert len(idle.state.history) == left + 1
     assert idle.cold(5, "unsaved").all()
     other.observe(5, 6, "2026-05-02")
     one.observe(1, 2, "2026-05-02", save=True)

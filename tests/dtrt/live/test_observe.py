@@ -8,9 +8,9 @@ from click.testing import CliRunner
 
 from dtrt import InputError, Scorer
 from dtrt.cli import main
-from dtrt.folder import Folder
-from dtrt.history import Segment
-from dtrt.info import describe
+from dtrt.history import Edges, Segment
+from dtrt.storage.folder import Folder
+from dtrt.storage.info import describe
 from tests.support.commands import assert_one_line_error
 from tests.support.live import DAY, assert_same_scores, from_scratch, joined, later_edges
 from tests.support.models import fingerprint
@@ -45,7 +45,7 @@ def test_late_and_unordered_edges_and_new_nodes_give_the_scores_of_a_history_bui
     assert_same_scores(Scorer.load(own_model, "cpu"), whole, *more)
     facts = describe(Folder.open(own_model))
     assert (facts["edges"], facts["observed_edges"], facts["format_version"]) == (4500, 1500, 2)
-    assert facts["nodes"] == len(whole.stored.nodes)
+    assert facts["nodes"] == len(whole.state.nodes)
 
 
 def test_the_work_of_observing_does_not_follow_the_history(own_model, log, monkeypatch):
@@ -82,10 +82,10 @@ def test_the_work_of_observing_does_not_follow_the_history(own_model, log, monke
 def test_a_bad_batch_adds_nothing(model, edges, message, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: 1_777_600_000)
     scorer = Scorer.load(model, "cpu")
-    before = scorer.stored
+    before = scorer.state
     with pytest.raises(InputError, match=message):
         scorer.observe(*edges)
-    assert scorer.stored is before
+    assert scorer.state is before
 
 
 def test_a_long_silence_is_accepted_up_to_the_present_or_when_asked(model, log, monkeypatch):
@@ -196,7 +196,7 @@ def test_an_observation_that_is_interrupted_while_it_adds_ids_can_be_repeated(mo
             super().__setitem__(key, value)
 
     scorer = Scorer.load(model, "cpu")
-    scorer.stored.nodes._index = (Interrupting(scorer.stored.nodes._index[0]),) * 2
+    scorer.state.nodes._index = (Interrupting(scorer.state.nodes._index[0]),) * 2
     with pytest.raises(KeyboardInterrupt):
         scorer.observe(["a", "b"], "c", "2026-05-01")
     scorer.observe(["a", "b"], "c", "2026-05-01")
@@ -204,6 +204,6 @@ def test_an_observation_that_is_interrupted_while_it_adds_ids_can_be_repeated(mo
 
 
 def test_more_edges_than_an_index_can_count_are_refused():
-    times = np.broadcast_to(0, 2**30)
+    edges = Edges(np.broadcast_to(0, (2**30, 2)), np.broadcast_to(0, 2**30), np.zeros((2**30, 0)))
     with pytest.raises(InputError, match="the limit is 1,073,741,823"):
-        Segment.index(np.zeros((0, 2), np.int32), times, np.zeros((0, 0)), False)
+        Segment.index(edges, False)

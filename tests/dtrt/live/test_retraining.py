@@ -3,13 +3,14 @@ import pytest
 
 import dtexport
 import dtformer
-from dtformer import training
-from dtformer.synthetic import write_log
+from dtformer.data.synthetic import write_log
+from dtformer.training import pipeline
 from dtrt import FolderError, Scorer
-from dtrt.folder import Folder
-from dtrt.info import describe
-from dtrt.live.given import from_columns
-from dtrt.live.store import Store
+from dtrt.live.live_folder import LiveFolder
+from dtrt.storage.folder import Folder
+from dtrt.storage.info import describe
+from dtrt.tables.readers.additions import from_columns
+from dtrt.tables.readers.removals import read_removal
 from tests.support.models import QUICK, fingerprint
 
 NEW = [1, 1, 900], [2, 2, 3], [1777600000] * 3
@@ -28,8 +29,8 @@ def sizes(model):
 
 
 def observe(model, *edges, key=None):
-    store = Store(model, lambda _: None)
-    return store.observe(from_columns(store.state.stored, *edges, None, None, None, key), save=True)
+    live = LiveFolder(model, lambda _: None)
+    return live.observe(from_columns(live.version.state, *edges, key=key), save=True)
 
 
 def log_with(count, log, path):
@@ -39,7 +40,7 @@ def log_with(count, log, path):
 
 def test_a_log_that_lacks_observed_edges_is_refused_before_any_training(observed, log, tmp_path):
     before = fingerprint(observed)
-    with pytest.raises(FolderError, match=r"lacks: 2\..*--observed keep.*--observed drop"):
+    with pytest.raises(FolderError, match=r"lacks: 2\..*observed='keep'.*observed='drop'"):
         dtformer.train(log_with(1, log, tmp_path / "log.csv"), observed, **BRIEF)
     assert fingerprint(observed) == before
 
@@ -57,19 +58,21 @@ def test_observed_edges_are_in_the_log_kept_or_dropped(
 
 
 def test_edges_observed_during_training_are_carried_over(own_model, log_file, monkeypatch):
-    fit = training.fit
-    monkeypatch.setattr(training, "fit", lambda *arguments: observe(own_model, *NEW) and fit(*arguments))
+    fit = pipeline.fit
+    monkeypatch.setattr(pipeline, "fit", lambda *arguments: observe(own_model, *NEW) and fit(*arguments))
     dtformer.train(log_file, own_model, **BRIEF)
     assert sizes(own_model) == (3003, 3)
 
 
 def test_a_node_that_is_forgotten_during_training_stays_forgotten(own_model, log_file, monkeypatch):
-    fit, store = training.fit, Store(own_model, lambda _: None)
+    fit, live = pipeline.fit, LiveFolder(own_model, lambda _: None)
     monkeypatch.setattr(
-        training, "fit", lambda *arguments: store.forget(["5"], None, None) and fit(*arguments)
+        pipeline,
+        "fit",
+        lambda *arguments: live.forget(read_removal(live.version.state, "5", None, None)) and fit(*arguments),
     )
     dtformer.train(log_file, own_model, **BRIEF)
-    assert sizes(own_model) == (len(store.state.stored.history), 0) < (3000, 0)
+    assert sizes(own_model) == (len(live.version.state.history), 0) < (3000, 0)
 
 
 def test_an_observed_repeat_of_a_training_edge_is_not_taken_for_that_edge(own_model, log, log_file):

@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dtrt import BackendError, DtrtError, FolderError, Scorer, backends
-from dtrt.backends.lanes import Lanes
+from dtrt import BackendError, DtrtError, FolderError, Scorer
+from dtrt.backends import choice
+from dtrt.backends.nvidia.lanes import Lanes
 from tests.support.live import later_edges
 
 forking = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -64,8 +65,8 @@ def test_observers_in_threads_lose_nothing(own_model):
             pool.map(lambda n: scorer.observe(f"n{n}", f"n{n + 1}", 1777600000, save=n % 9 == 0), range(200))
         )
     scorer.save()
-    stored = Scorer.load(own_model, "cpu").stored
-    assert (len(stored.history), sum(text[0] == "n" for text in stored.nodes.ids)) == (3200, 201)
+    state = Scorer.load(own_model, "cpu").state
+    assert (len(state.history), sum(text[0] == "n" for text in state.nodes.ids)) == (3200, 201)
 
 
 def in_fork(work):
@@ -89,16 +90,16 @@ def test_a_fork_works_even_while_another_thread_observes_and_saves_nothing_twice
         scorer.observe("child", 1, 1777600000, save=True)
         return scores
 
-    with scorer._store._lock:
+    with scorer._live._lock:
         np.testing.assert_array_equal(in_fork(work), expected)
     scorer.save()
-    assert len(scorer.stored.history) == 3002
+    assert len(scorer.state.history) == 3002
     assert not scorer.cold("parent", "child").any()
 
 
 @forking
 def test_after_a_fork_auto_leaves_the_gpu_and_a_named_gpu_says_why_not(own_model, gpu, monkeypatch):
-    monkeypatch.setattr(backends, "_rate", lambda runner, *_: 1e9 if isinstance(runner, Lanes) else 1)
+    monkeypatch.setattr(choice, "_rate", lambda runner, *_: 1e9 if isinstance(runner, Lanes) else 1)
     auto, named = Scorer.load(own_model), Scorer.load(own_model, "tensorrt")
     assert auto.backend == "tensorrt"
     assert in_fork(lambda: (auto.backend, auto.score(1, 2)[0])) == ("cpu", pytest.approx(auto.score(1, 2)[0]))

@@ -1,6 +1,7 @@
 import pytest
 
-from dtrt.tables import ReadOptions, read_log
+from dtrt.tables import ReadOptions
+from dtrt.tables.readers.log import read_log
 
 
 @pytest.fixture

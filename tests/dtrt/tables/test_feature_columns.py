@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dtrt.errors import InputError
-from dtrt.tables import ReadOptions, read_log
+from dtrt.tables import ReadOptions
+from dtrt.tables.readers.log import read_log
 
 ONE = np.arcsinh(1)
 
@@ -63,8 +64,8 @@ def test_spellings_of_numbers(read_cells, cells, options, values):
     ("cells", "message"),
     [
         (["1", "2", "about 3"], 'line 4: "about 3" in column "x" is not a number'),
-        (["1,234", "2"], "line 2: .*--decimal"),
-        (["$1", "$2"], "line 2: .*--categories"),
+        (["1,234", "2"], "line 2: .*decimal"),
+        (["$1", "$2"], "line 2: .*categories"),
         (["1,2,3", "1,2,3", "1,2,3,4"], "line 4: .* has 4 numbers where most rows have 3"),
         ([",".join(["0.5"] * 5000)], "over the limit"),
     ],
@@ -177,7 +178,7 @@ def test_node_features_of_each_side(read):
         node, [[-ONE, 0, 0, 1], [ONE, 0, 0, 1], [0, 1, ONE, 0], [0, 1, -ONE, 0]], rtol=1e-6
     )
     either = pd.DataFrame({"id": [1, 3], "x": [1, 3]})
-    with pytest.raises(InputError, match="--node-side"):
+    with pytest.raises(InputError, match="node_side="):
         read(text, node_features=either)
     assert read(text, node_features=either, node_side="dst").nodes.ids == ["1", "2", "1", "2", "3"]
 

@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from dtrt.errors import InputError
-from dtrt.tables import ReadOptions, read_log
+from dtrt.tables import ReadOptions
+from dtrt.tables.readers.log import read_log
 
 PLAIN = "src,dst,time\na,b,1\nb,c,2.5\nc,a,3\n"
 EDGES = [("a", "b", "1"), ("b", "c", "2.5"), ("c", "a", "3")]
@@ -128,8 +129,8 @@ def test_long_rows(read):
         ("", "is empty"),
         ("src,dst,time\n", "has no edges"),
         ("# nothing\n", "has no rows"),
-        (PLAIN.encode() + b"\xe9,b,4\n", "line 5: byte 0xe9 .* --encoding"),
-        (PLAIN.encode("utf-16"), "line 1: .* --encoding"),
+        (PLAIN.encode() + b"\xe9,b,4\n", "line 5: byte 0xe9 .* `encoding`"),
+        (PLAIN.encode("utf-16"), "line 1: .* `encoding`"),
         (SAME["gzip"][:-9], "cut-off gzip"),
         (b"PK\3\4....", "save it as CSV"),
         (b"PAR1\x15 and no more", "not valid Parquet"),
@@ -139,7 +140,7 @@ def test_long_rows(read):
         (PLAIN + "d,e,4,5,6,7,8\n", "line 5: there are 7 cells"),
         (PLAIN + "x" * 4_000_000, "line 5 is longer than the limit"),
         (",".join(["1"] * 10_001), "over the limit"),
-        (PLAIN.replace(",", ":"), "--separator"),
+        (PLAIN.replace(",", ":"), "`separator`"),
     ],
     ids=lambda value: str(value)[-20:],
 )
@@ -169,7 +170,7 @@ def test_things_that_are_not_tables(tmp_path):
 )
 def test_bad_rows_stop_or_are_counted(read, edges, row, message):
     text = f'# log\nsrc,dst,time,note\na,b,1,"two\nlines"\n\nb,c,2.5,\n{row}\nc,a,3,\n'
-    with pytest.raises(InputError, match=f"edges.csv, line 7: .*{message}.*--skip-bad-rows"):
+    with pytest.raises(InputError, match=f"edges.csv, line 7: .*{message}.*skip_bad_rows=True"):
         read(text)
     log = read(text, skip_bad_rows=True)
     assert edges(log) == EDGES
@@ -198,9 +199,11 @@ def test_a_broken_json_line(read, edges):
 def test_commands_start_without_heavy_imports(save):
     script = f"""
 import sys, numpy as np
-from dtrt import tables
+from dtrt.schema import Schema
 assert not {{"duckdb", "pyarrow"}} & set(sys.modules)
-with tables.read_pairs({str(save(PLAIN))!r}, tables.Schema()) as chunks, tables.write_scores(None) as writer:
+from dtrt.tables.output import write_scores
+from dtrt.tables.readers.pairs import read_pairs
+with read_pairs({str(save(PLAIN))!r}, Schema()) as chunks, write_scores(None) as writer:
     for chunk in chunks:
         writer.write(chunk, np.ones(3), np.zeros((3, 2), bool))
 assert "pandas" not in sys.modules

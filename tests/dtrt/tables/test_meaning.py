@@ -1,14 +1,17 @@
 import dataclasses
 import json
+from dataclasses import asdict
 
 import click
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from dtrt.cli.reading import log_options, pair_options
 from dtrt.errors import InputError
-from dtrt.tables import ReadOptions, Schema
-from dtrt.tables.cli import log_options, pair_options
+from dtrt.schema import Schema
+from dtrt.tables import ReadOptions
+from dtrt.tables.parsing.ticks import read_span, read_ticks
 
 T = 1_700_000_000
 
@@ -40,18 +43,18 @@ def test_columns_are_found(read, text, positions):
 @pytest.mark.parametrize(
     ("text", "option"),
     [
-        ("src,dst,weight\na,b,1\nb,c,2", "--time"),
-        ("1,2,5\n2,3,1\n1,3,4", "--time"),
-        ("1 2 1\n2 3 1", "--time"),
-        ("% asym positive\n1 2 5000\n1 3 6000", "--time"),
-        (f"1,2,{T},{T}\n2,3,{T},{T}", "--time"),
-        (f"{T},1,2\n{T + 1},2,3", "--time"),
-        ("31220 1558 1567\n31240 1567 1558\n31260 1558 1567", "--time"),
-        ("src,dst,date,time\na,b,2024-01-01,10:00", "--time"),
-        (f"source,sender,target,time\na,b,c,{T}", "--src"),
-        (f"x,y,z,time\na,b,c,{T}", "--src and --dst"),
-        (f"from_date,to_date,p,q,time\n1,2,a,b,{T}", "--src and --dst"),
-        (f"0,1,2\n5,6,{T}\n6,7,{T}", "--header or --no-header"),
+        ("src,dst,weight\na,b,1\nb,c,2", "`time`"),
+        ("1,2,5\n2,3,1\n1,3,4", "`time`"),
+        ("1 2 1\n2 3 1", "`time`"),
+        ("% asym positive\n1 2 5000\n1 3 6000", "`time`"),
+        (f"1,2,{T},{T}\n2,3,{T},{T}", "`time`"),
+        (f"{T},1,2\n{T + 1},2,3", "`time`"),
+        ("31220 1558 1567\n31240 1567 1558\n31260 1558 1567", "`time`"),
+        ("src,dst,date,time\na,b,2024-01-01,10:00", "`time`"),
+        (f"source,sender,target,time\na,b,c,{T}", "`src`"),
+        (f"x,y,z,time\na,b,c,{T}", "`src` and `dst`"),
+        (f"from_date,to_date,p,q,time\n1,2,a,b,{T}", "`src` and `dst`"),
+        (f"0,1,2\n5,6,{T}\n6,7,{T}", "header=True or header=False"),
     ],
 )
 def test_doubt_names_the_option(read, text, option):
@@ -60,7 +63,7 @@ def test_doubt_names_the_option(read, text, option):
 
 
 def test_a_time_of_day_is_not_dropped_unasked(read):
-    with pytest.raises(InputError, match="--time 3"):
+    with pytest.raises(InputError, match="time=3"):
         read("a b 2024-01-01 10:00:00")
 
 
@@ -68,7 +71,7 @@ def test_columns_by_name_or_position(read, edges):
     text = "x,y,z,w\na,b,c,5\n"
     assert edges(read(text, src="Z", dst=1, time="4")) == [("c", "a", "5")]
     assert "Ignored columns: y (see --edge-features)" in read(text, src="z", dst="x", time="w").notes
-    with pytest.raises(InputError, match=r'no column "when" for --time. It has columns 1 "x", 2 "y"'):
+    with pytest.raises(InputError, match=r'no column "when" for `time`. It has columns 1 "x", 2 "y"'):
         read(text, time="when")
     with pytest.raises(InputError, match="different columns"):
         read(text, src=1, dst="x")
@@ -113,22 +116,22 @@ def read_times(read):
 def test_times(read_times, times, options, shown):
     log = read_times(times, **options)
     assert log.clock.show(log.times[0]) == shown
-    assert log.clock.ticks([str(time) for time in times]).tolist() == log.times.tolist()
+    assert read_ticks(log.clock, [str(time) for time in times]).tolist() == log.times.tolist()
 
 
 def test_seconds_from_zero_take_durations_and_snapshot_numbers_do_not(read_times):
     log = read_times([0, 864_000])
-    assert np.ptp(log.times) == 10 * log.clock.duration("1d")
+    assert np.ptp(log.times) == 10 * read_span(log.clock, "1d")
     assert read_times([0, 50]).clock.second is None
 
 
 @pytest.mark.parametrize(
     ("times", "message"),
     [
-        (["01/02/2024", "03/04/2024"], 'line 2: "01/02/2024".*--time-format'),
-        ([5 * 10**10], "line 2: .*--time-unit"),
-        ([T, T, T * 1000], f'line 4: "{T}000".*--time-unit'),
-        ([T * 1000, T, T * 1000], f'line 3: "{T}".*--time-unit'),
+        (["01/02/2024", "03/04/2024"], 'line 2: "01/02/2024".*time_format'),
+        ([5 * 10**10], "line 2: .*time_unit"),
+        ([T, T, T * 1000], f'line 4: "{T}000".*time_unit'),
+        ([T * 1000, T, T * 1000], f'line 3: "{T}".*time_unit'),
     ],
 )
 def test_doubtful_times_are_never_skipped(read_times, times, message):
@@ -139,7 +142,7 @@ def test_doubtful_times_are_never_skipped(read_times, times, message):
 def test_a_schema_survives_json(read):
     log = read("user,item,time,x,k\n1,1,13/01/2024,1,p\n1,2,14/01/2024,2,p\n", edge_features="x,k")
     schema, _, _ = log.encode(np.ones(2, bool))
-    assert Schema.from_json(json.loads(json.dumps(schema.to_json(), allow_nan=False))) == schema
+    assert Schema.from_json(json.loads(json.dumps(asdict(schema), allow_nan=False))) == schema
 
 
 @pytest.mark.parametrize("decorate", [log_options, pair_options])
@@ -154,5 +157,5 @@ def test_command_options_are_read_options(decorate):
 
 @pytest.mark.parametrize("name", ["time_unit", "time_format", "separator", "encoding", "decimal"])
 def test_bad_options(name):
-    with pytest.raises(InputError, match=f"--{name.replace('_', '-')}"):
+    with pytest.raises(InputError, match=f"`{name}`"):
         ReadOptions(**{name: "nonsense"})

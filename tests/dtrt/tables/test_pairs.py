@@ -11,10 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dtrt.clock import NANO, Clock
 from dtrt.errors import InputError
-from dtrt.nodes import Nodes
-from dtrt.tables import ReadOptions, Schema, read_pairs, write_scores
+from dtrt.schema import Schema
+from dtrt.schema.clock import NANO, Clock
+from dtrt.schema.nodes import Nodes
+from dtrt.tables import ReadOptions
+from dtrt.tables.output import write_scores
+from dtrt.tables.readers.pairs import read_pairs
 
 T = 1_700_000_000
 NODES = Nodes(["1", "2", "a", "alice", "b", "bob", "target", "user1", "user2"])
@@ -69,7 +72,7 @@ def test_unusual_headers(pairs):
     assert pairs("left,right\n1,2\n", nodes=Nodes(["1", "2"])) == [("1", "2")]
     assert pairs("u,v\n1,2\n", nodes=Nodes(["1", "2"])) == [("1", "2")]
     assert pairs("guests,hosts\nalice,bob\n", MATCHES) == [("bob", "alice")]
-    with pytest.raises(InputError, match="--header or --no-header"):
+    with pytest.raises(InputError, match="header=True or header=False"):
         pairs("left,right\nalice,bob\n")
     assert len(pairs("left,right\nalice,bob\n", header=True)) == 1
     assert len(pairs("src,dst\nalice,bob\n", header=False)) == 2
@@ -111,12 +114,12 @@ def test_training_options_are_remembered(read, pairs, text, options):
 
 def test_a_label_is_not_a_time(pairs):
     assert pairs("src,dst,label\n1,2,1") == pairs("1,2,1", time="none") == [("1", "2")]
-    with pytest.raises(InputError, match="--time none"):
+    with pytest.raises(InputError, match="time='none'"):
         pairs("1,2,1")
 
 
 def test_another_unit(pairs):
-    with pytest.raises(InputError, match=r"line 1: .*--time-unit"):
+    with pytest.raises(InputError, match=r"line 1: .*time_unit"):
         pairs(f"1,2,{T}000")
     assert pairs(f"1,2,{T}000", time_unit="ms") == [("1", "2", T)]
 
@@ -220,7 +223,7 @@ def test_outputs_that_cannot_be_written(save, tmp_path):
     source = save("1,2\n")
     (tmp_path / "link.csv").symlink_to(source)
     for out in (source, tmp_path / "link.csv", tmp_path, tmp_path / "absent" / "out.csv"):
-        with pytest.raises(InputError, match="another --out"):
+        with pytest.raises(InputError, match="another `out`"):
             score(source, out)
     assert source.read_text() == "1,2\n"
 
@@ -238,7 +241,9 @@ def test_a_pipe_is_written_in_place(save, tmp_path):
 def test_redirected_standard_output_is_not_replaced(save):
     script = """
 import sys, numpy
-from dtrt.tables import Schema, read_pairs, write_scores
+from dtrt.schema import Schema
+from dtrt.tables.output import write_scores
+from dtrt.tables.readers.pairs import read_pairs
 with read_pairs(sys.argv[1], Schema()) as chunks, write_scores("/dev/stdout") as writer:
     writer.write(next(iter(chunks)), numpy.array([0.5]), numpy.zeros((1, 2), bool))
 """

@@ -4,7 +4,10 @@ import pandas as pd
 import pytest
 
 from dtrt.errors import InputError
-from dtrt.tables import ReadOptions, read_log, read_pairs
+from dtrt.tables import ReadOptions
+from dtrt.tables.parsing.ticks import read_ticks
+from dtrt.tables.readers.log import read_log
+from dtrt.tables.readers.pairs import read_pairs
 
 
 @pytest.fixture
@@ -20,7 +23,7 @@ def ticks(path, schema, **options):
 @pytest.mark.parametrize("time", [20240301, "2024", 45352.427])
 def test_a_small_number_is_not_seconds_to_a_model_of_dates(schema, time):
     with pytest.raises(InputError, match="times are dates"):
-        schema.clock.ticks(time)
+        read_ticks(schema.clock, time)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +40,7 @@ def test_the_other_order_of_day_and_month_is_named_and_never_skipped(save, schem
         ticks(pairs, schema, skip_bad_rows=True)
     assert (
         ticks(pairs, schema, time_format="month-first")
-        == schema.clock.ticks(["2024-03-04", "2024-03-25"]).tolist()
+        == read_ticks(schema.clock, ["2024-03-04", "2024-03-25"]).tolist()
     )
 
 
@@ -46,11 +49,13 @@ def test_the_other_order_of_day_and_month_is_named_and_never_skipped(save, schem
 )
 def test_periods_and_spans_are_not_read_as_their_counts(schema, times):
     with pytest.raises(InputError, match="not a date or a number"):
-        schema.clock.ticks(pd.Series(times))
+        read_ticks(schema.clock, pd.Series(times))
     with pytest.raises(InputError, match="not a date or a number"):
         read_log(pd.DataFrame({"src": "a", "dst": "b", "time": times}))
 
 
 def test_any_date_can_be_scored(schema):
-    early, late = schema.clock.ticks(["1600-01-01", "9999-12-31"])
-    assert early < schema.clock.ticks("1850-01-01")[0] < schema.clock.ticks("2100-01-01")[0] < late
+    early, late = read_ticks(schema.clock, ["1600-01-01", "9999-12-31"])
+    assert (
+        early < read_ticks(schema.clock, "1850-01-01")[0] < read_ticks(schema.clock, "2100-01-01")[0] < late
+    )

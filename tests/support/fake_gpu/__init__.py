@@ -10,9 +10,11 @@ from collections import Counter
 
 import pytest
 
-from dtrt import exported
-from dtrt.backends import cuda, engines, nvidia
+from dtrt.backends import cuda
+from dtrt.backends.nvidia import gpu as nvidia
 from dtrt.backends.ort import onnxruntime
+from dtrt.backends.tensorrt import engines
+from dtrt.storage import graphs
 from tests.support.fake_gpu.checked import Checked
 from tests.support.fake_gpu.driver import Driver
 from tests.support.fake_gpu.provider import Provider
@@ -35,7 +37,7 @@ class FakeGpu:
         self._replace("tensorrt", self.trt, real_trt)
         monkeypatch.setattr(nvidia, "_start_driver", self.driver.start)
         monkeypatch.setattr(engines, "_run_builder", self.trt.build)
-        monkeypatch.setattr(exported, "_GPU_BATCH_BYTES", BATCH_BYTES)
+        monkeypatch.setattr(graphs, "_GPU_BATCH_BYTES", BATCH_BYTES)
         monkeypatch.setattr(cuda, "_load_libraries", list)
         monkeypatch.setattr(onnxruntime, "InferenceSession", self.provider.session)
         monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [cuda.PROVIDER])

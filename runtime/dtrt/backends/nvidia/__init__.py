@@ -1,0 +1,1 @@
+"""What the `cuda` and `tensorrt` backends share: the GPU, its streams, and the lanes that batches run in."""

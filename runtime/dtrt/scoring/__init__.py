@@ -1,0 +1,1 @@
+"""Ask a model something: scores, recommendations and explanations, in bounded memory."""

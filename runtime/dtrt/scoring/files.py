@@ -1,0 +1,67 @@
+"""Score or recommend from one file to another. The command line and Ray's workers both call this."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+
+from dtrt.arrays import Flags, Floats
+from dtrt.scoring.predictor import Predictor
+from dtrt.scoring.recommending import Recommender
+from dtrt.tables import ReadOptions, arrow
+from dtrt.tables.options import Source
+from dtrt.tables.output import Writer, cold_words
+from dtrt.tables.readers.id_lists import IdList
+from dtrt.tables.readers.pairs import PairChunk, read_pairs
+from dtrt.tables.readers.queries import read_queries
+
+
+def score_file(
+    predictor: Predictor, pairs: Source, options: ReadOptions, writer: Writer, *, percentile: bool = False
+) -> list[str]:
+    """Write each row with its score, and give the reader's notes."""
+    state = predictor.state
+
+    def score(chunk: PairChunk) -> tuple[Floats, Flags]:
+        queries = read_queries(state, chunk.src, chunk.dst, chunk.ticks)
+        return predictor.scores(queries), predictor.cold(queries)
+
+    with read_pairs(pairs, state.schema, options, nodes=state.nodes) as chunks:
+        for chunk, (scores, cold) in _one_ahead(score, chunks):
+            percentiles = state.calibration.percentile(scores).round(3) if percentile else None
+            writer.write(chunk, scores, cold, percentiles)
+    return chunks.notes
+
+
+def _one_ahead(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    """Each item with its result, working on the next while the caller reads and writes."""
+    with ThreadPoolExecutor(1) as pool:
+        started = chain(((item, pool.submit(work, item)) for item in items), [None])
+        for current, _ in pairwise(started):
+            assert current is not None
+            yield current[0], current[1].result()
+
+
+def write_recommendations(
+    predictor: Predictor, recommender: Recommender, sources: IdList, time: Any, writer: Writer
+) -> None:
+    """Write one row for each result, in the order of the sources."""
+    writer.protect(sources.stat)
+    ticks = predictor.ticks(time)
+    numbers = recommender.sources(sources.ids, ticks)
+
+    def write(src: list[str], dst: list[str], ranks: Any, scores: Any, cold: Any) -> None:
+        columns = [
+            arrow.strings(src),
+            arrow.strings(dst),
+            *map(arrow.from_numpy, (ranks, scores)),
+            cold_words(cold),
+        ]
+        writer.write_columns(["src", "dst", "rank", "score", "cold"], columns, len(columns))
+
+    write([], [], np.empty(0, np.int64), np.empty(0), np.empty((0, 2), bool))
+    for block in recommender.blocks(numbers, ticks):
+        src = [sources.ids[row] for row in block.rows.tolist()]
+        write(src, block.ids, block.ranks + 1, block.scores, block.cold)

@@ -1,0 +1,151 @@
+"""Each source's best destinations, in bounded memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dtrt.arrays import Flags, Floats, Ints
+from dtrt.errors import InputError
+from dtrt.history import Queries, Views, pack, unpack
+from dtrt.history.keys import changes, ranges, ranks
+from dtrt.schema.nodes import Unknown
+from dtrt.scoring import shortlist
+from dtrt.scoring.predictor import Predictor
+from dtrt.tables.parsing.ids import find_nodes
+from dtrt.tables.readers.queries import for_each_time
+
+_ACTIVE, _ACTIVE_PER_RESULT = 500, 8
+_WORTH_A_SHORTLIST = 4
+_PAIRS_AT_ONCE = 2**19
+
+
+@dataclass(frozen=True)
+class Recommendations:
+    """Results for some sources, each source's best first."""
+
+    rows: Ints
+    ranks: Ints
+    """From 0."""
+    ids: list[str]
+    scores: Floats
+    cold: Flags
+
+
+class Recommender:
+    def __init__(
+        self, predictor: Predictor, k: int, candidates: Any, *, exclude_seen: bool, exact: bool
+    ) -> None:
+        if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
+            raise InputError(f"k must be a whole number from 1, not {k!r:.60}.")
+        self._predictor = predictor
+        self._nodes = predictor.state.nodes
+        self._history = predictor.state.history
+        self._exclude_seen = exclude_seen
+        self._unknown: Unknown = {}
+        self._given = None
+        if candidates is not None:
+            listed = sorted(candidates, key=str) if isinstance(candidates, set | frozenset) else candidates
+            self._given = np.unique(find_nodes(self._nodes, listed, 1, self._unknown, "candidates"))
+        self._strangers = [text for _, text in self._unknown]
+        size = self._nodes.destinations if self._given is None else len(self._given)
+        self.k = min(int(k), size)
+        self._active = max(_ACTIVE, _ACTIVE_PER_RESULT * self.k)
+        self._exact = exact or size <= _WORTH_A_SHORTLIST * self._active
+        self.pairs_per_source = size if self._exact else self._active + shortlist.NEAR
+
+    def table(self, src: Any, time: Any) -> tuple[NDArray[np.object_], Floats]:
+        """Ids and scores, one row for each source, as wide as the longest."""
+        ticks = self._predictor.ticks(time)
+        sources = self.sources(src, ticks)
+        blocks = list(self.blocks(sources, ticks))
+        shape = len(sources), max((int(block.ranks.max(initial=-1)) + 1 for block in blocks), default=0)
+        ids, scores = np.full(shape, None, object), np.full(shape, np.nan)
+        for block in blocks:
+            ids[block.rows, block.ranks] = np.array(block.ids, object)
+            scores[block.rows, block.ranks] = block.scores
+        return ids, scores
+
+    def sources(self, src: Any, ticks: Ints | None) -> Ints:
+        return for_each_time(find_nodes(self._nodes, src, 0, dict(self._unknown)), ticks, src)
+
+    def blocks(self, sources: Ints, ticks: Ints | None) -> Iterator[Recommendations]:
+        """In order of source among those with the same cutoff."""
+        cutoffs = self._predictor.state.features.cutoffs(ticks, len(sources))
+        order = cutoffs.argsort(kind="stable")
+        for rows in np.split(order, changes(cutoffs[order]).nonzero()[0])[1:]:
+            cutoff = int(cutoffs[rows[0]])
+            views = Views.of_nodes(self._history, sources[rows], cutoff)
+            # A source passes over itself, and may have seen as many of the most active nodes as it has edges.
+            skipped = 1 + views.count[views.pairs[:, 0]] * self._exclude_seen
+            pool = self._pool(cutoff, self._active + int(skipped.max()))
+            widths = np.minimum(skipped + (len(pool) if self._exact else self._active), len(pool))
+            block = (widths + shortlist.NEAR).cumsum() // _PAIRS_AT_ONCE
+            for part in np.split(np.arange(len(rows)), changes(block).nonzero()[0])[1:]:
+                row, node = self._pairs(sources[rows[part]], cutoff, pool, widths[part])
+                yield self._best(rows[part], sources[rows[part]], cutoff, row, node)
+
+    def _pool(self, cutoff: int, wanted: int) -> Ints:
+        """Every candidate if the search is exact, and otherwise at least the most active `wanted`, in that order."""
+        active = np.empty(0, np.int64)
+        if not self._exact:
+            active = shortlist.most_active(self._history, cutoff)
+            active = active[self._eligible(active)]
+            if len(active) >= wanted:
+                return active
+        every = self._given
+        if every is None:
+            every = self._is_item.nonzero()[0] if self._nodes.bipartite else np.arange(len(self._nodes))
+        edges = self._history.totals(every, np.zeros(len(every), np.int64), np.array([[cutoff]]))[0]
+        if self._given is None:  # A node that first appears later is no candidate yet.
+            known = (edges > 0) | self._predictor.state.has_features(every)
+            every, edges = every[known], edges[known]
+        if self._exact:
+            return every
+        rest = every[np.argsort(-edges, kind="stable")]
+        return np.concatenate([active, rest[~np.isin(rest, active)]])
+
+    @cached_property
+    def _is_item(self) -> Flags:
+        return self._nodes.is_item()
+
+    def _eligible(self, nodes: Ints) -> Flags:
+        if self._given is not None:
+            return np.isin(nodes, self._given)
+        known = nodes < len(self._nodes)
+        return known & self._is_item.take(nodes, mode="clip") if self._nodes.bipartite else known
+
+    def _pairs(self, sources: Ints, cutoff: int, pool: Ints, widths: Ints) -> tuple[Ints, Ints]:
+        """The rows of the sources and their candidates, sorted."""
+        row = np.arange(len(sources)).repeat(widths)
+        row, node = self._allowed(sources, cutoff, row, pool[ranges(np.zeros_like(widths), widths)])
+        if self._exact:
+            return row, node
+        leading = ranks(changes(row)) < self._active
+        more_rows, more = shortlist.near(self._history, sources, cutoff)
+        eligible = self._eligible(more)
+        more_rows, more = self._allowed(sources, cutoff, more_rows[eligible], more[eligible])
+        keys = np.sort(np.concatenate([pack(row[leading], node[leading]), pack(more_rows, more)]))
+        return unpack(keys[changes(keys)])
+
+    def _allowed(self, sources: Ints, cutoff: int, row: Ints, node: Ints) -> tuple[Ints, Ints]:
+        kept = (node != sources[row]) | (self._given is not None)
+        if self._exclude_seen:
+            kept[
+                self._history.contacts(sources[row], node, np.zeros_like(row), np.array([[cutoff]])).rows
+            ] = False
+        return row[kept], node[kept]
+
+    def _best(self, rows: Ints, sources: Ints, cutoff: int, row: Ints, node: Ints) -> Recommendations:
+        queries = Queries.at(np.stack([sources[row], node], axis=1), cutoff)
+        logits = self._predictor.run(queries)
+        place = ranks(changes(row))
+        best = np.lexsort((-logits, row))[place < self.k]
+        known, count = self._nodes.ids, len(self._nodes)
+        ids = [known[at] if at < count else self._strangers[at - count] for at in node[best].tolist()]
+        scores = self._predictor.state.calibration(logits[best])
+        cold = self._predictor.cold(queries[best])
+        return Recommendations(rows[row[best]], place[place < self.k], ids, scores, cold)

@@ -1,0 +1,1 @@
+"""The model folder: its manifest, its files, and what they become in memory."""

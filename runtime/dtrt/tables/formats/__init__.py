@@ -1,0 +1,1 @@
+"""Text, JSON, Parquet and data frames, each opened as a Table."""

@@ -1,0 +1,1 @@
+"""Cells and Python values to ids, times and features."""
