@@ -8,7 +8,7 @@ _WIDE = 128
 
 
 def gather(rows: Tensor, index: Tensor) -> Tensor:
-    """rows[index], as one Gather node, with a gradient that is quick and the same on every run."""
+    """rows[index], whose own gradient is summed in another order on each run when there are several threads."""
     return rows.index_select(0, index.flatten()).view(*index.shape, *rows.shape[1:])
 
 

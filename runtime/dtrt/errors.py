@@ -14,6 +14,14 @@ Spelling: TypeAlias = Callable[[str, object], str | None]
 """From a setting's name and value to how a front door writes them, or to None if it has no such setting."""
 
 
+def as_option(name: str, value: object) -> str:
+    """A setting as a command spells it."""
+    option = name.replace("_", "-")
+    if isinstance(value, bool):
+        return f"--{option}" if value else f"--no-{option}"
+    return f"--{option}" if value is None else f"--{option} {value}"
+
+
 @dataclass(frozen=True)
 class Hint:
     """Words with a setting in place of `{}`. A front door that lacks the setting leaves them out."""

@@ -11,17 +11,12 @@ from typing import Any
 import click
 
 from dtrt.backends.nvidia.gpu import device_number
-from dtrt.errors import DtrtError, InputError
+from dtrt.errors import DtrtError, InputError, as_option
 
 
 def _as_option(command: click.Command | None, name: str, value: object) -> str | None:
-    """A setting as this command spells it, if it has that option."""
-    for option in command.params if command else ():
-        if option.name == name and isinstance(option, click.Option):
-            if isinstance(value, bool):
-                return option.opts[0] if value else option.secondary_opts[0]
-            return option.opts[0] if value is None else f"{option.opts[0]} {value}"
-    return None
+    has_it = command is not None and any(option.name == name for option in command.params)
+    return as_option(name, value) if has_it else None
 
 
 def _device(context: click.Context, _option: click.Parameter, given: str | None) -> str | None:

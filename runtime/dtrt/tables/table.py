@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dtrt.arrays import Flags, Ints
-from dtrt.errors import Hint, InputError, Part
+from dtrt.errors import Hint, InputError, Part, as_option
 from dtrt.tables import arrow
 from dtrt.tables.arrow import Column
 
@@ -79,7 +79,7 @@ class Table:
     skip_bad_rows: bool = False
     skipped: int = 0
     _empty: int = 0
-    _first_skipped: Fault | None = None
+    first_skipped: Fault | None = None
 
     @property
     def headed(self) -> bool:
@@ -113,15 +113,15 @@ class Table:
             fault = rows.first_fault
             raise InputError(f"{self.place(fault.row)}: ", fault.reason, ". Fix the row", SKIP_HINT, ".")
         self.skipped += int((~rows.good).sum())
-        self._first_skipped = min(self._first_skipped or rows.first_fault, rows.first_fault)
+        self.first_skipped = min(self.first_skipped or rows.first_fault, rows.first_fault)
 
     def report(self) -> list[str]:
         """Lines that account for every row that was not used."""
         notes = list(self.notes)
         if self._empty:
             notes.append(f"{self.name}: passed over {count(self._empty, 'empty row')}")
-        if fault := self._first_skipped:
-            first = f"{self.locate(fault.row)}: {fault.reason.without_hints}"
+        if fault := self.first_skipped:
+            first = f"{self.locate(fault.row)}: {fault.reason.worded(as_option)}"
             skipped = count(self.skipped, "bad row")
             notes.append(f"{self.name}: skipped {skipped}; the first is {first}")
         return notes

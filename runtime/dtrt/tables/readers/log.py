@@ -103,6 +103,12 @@ def read_log(source: Source, options: ReadOptions = DEFAULTS) -> Log:
         features = wanted.finish(rows, rows.columns[2:])
         table.settle(rows)
         if not rows.good.any():
+            if fault := table.first_skipped:
+                raise InputError(
+                    f"{table.name} has no edges, only bad rows. The first is {table.locate(fault.row)}: ",
+                    fault.reason,
+                    ".",
+                )
             raise InputError("; ".join([f"{table.name} has no edges", *table.report()]) + ".")
         bipartite, undirected = _graph_kind(table, roles, options)
         notes = [
