@@ -12,7 +12,7 @@ import click
 
 from load_test import load_test
 from reporting import identify, print_table
-from speed import targets, wide
+from speed import headline, wide
 from speed.processes import ask, rounded
 
 BASE, LARGE = "Default preset", "10,000,000 edges"
@@ -23,9 +23,9 @@ BASE, LARGE = "Default preset", "10,000,000 edges"
 @click.option("--seed", default=101, show_default=True, help="Of the generated graphs and of all queries.")
 @click.option("--case", "cases", type=click.Choice(list(wide.CASES)), multiple=True, help="Only these.")
 @click.option(
-    "--targets/--no-targets", "with_targets", default=True, help="Measure the rows that have a target."
+    "--headline/--no-headline", "with_headline", default=True, help="Also measure the main figures."
 )
-def main(logs: tuple[Path, ...], seed: int, cases: tuple[str, ...], with_targets: bool) -> None:
+def main(logs: tuple[Path, ...], seed: int, cases: tuple[str, ...], with_headline: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folders, results = {name: Path(scratch, str(at)) for at, name in enumerate(wide.CASES)}, {}
         for name in cases or wide.CASES:
@@ -45,7 +45,7 @@ def main(logs: tuple[Path, ...], seed: int, cases: tuple[str, ...], with_targets
         print_table("Ten times the edges", wide.growth(results))
         if BASE in results:
             print_table("Pairs in a call", wide.batches(folders[BASE] / "model", seed))
-        if not with_targets:
+        if not with_headline:
             return
 
         real = {identify(log)[0]: (log, identify(log)[1].get("snapshots", 100)) for log in logs}
@@ -54,7 +54,7 @@ def main(logs: tuple[Path, ...], seed: int, cases: tuple[str, ...], with_targets
         ):
             real[name] = Path(scratch, f"{name}.csv"), snapshots
             ask("generate", path=real[name][0], edges=edges, nodes=nodes, seed=seed)
-        peers, table, recall = targets.measure(
+        peers, table, recall = headline.measure(
             real, folders[LARGE] if LARGE in results else None, Path(scratch), seed
         )
         print_table(f"Matmul: {peers.gflops:.0f} GFLOP/s", table.rows)

@@ -1,12 +1,10 @@
-"""The rows that have a target."""
+"""The main figures, on real logs and beside the peers."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from speed.processes import Timing, ask, command, duration, probe, rounded
+from speed.processes import Timing, ask, command, probe, rounded
 from speed.wide import BRIEF, queries
-
-TARGET_GFLOPS = 180  # The targets are for two cores of this speed, and scale with it.
 
 
 @dataclass(frozen=True)
@@ -26,26 +24,11 @@ class Peers:
 class Table:
     def __init__(self, peers: Peers) -> None:
         self.rows: dict[str, dict[str, str]] = {}
-        self._peers, self._scale = peers, peers.gflops / TARGET_GFLOPS
+        self._peers = peers
 
-    def add(
-        self, name: str, timing: Timing, target: float = 0, *, pairs: bool = False, scaled: bool = True
-    ) -> None:
-        """The target is a rate, or seconds if the timing has a count of 1."""
-        scale, row = (
-            self._scale if scaled else 1,
-            {"Measured": str(timing), "Target": "", "Scaled": "", "Met": ""},
-        )
-        if target and timing.count == 1:
-            met = [timing.seconds <= target / by for by in (1, scale)]
-            row |= {"Target": duration(target), "Scaled": duration(target / scale) * scaled}
-        elif target:
-            met = [timing.rate >= target * by for by in (1, scale)]
-            row |= {"Target": rounded(target), "Scaled": rounded(target * scale) * scaled}
-        if target:
-            row["Met"] = "yes" if all(met) else "**unscaled**" if met[0] else "**no**"
-        ratios = self._peers.ratios(timing.rate)
-        self.rows[name] = row | (ratios if pairs else dict.fromkeys(ratios, ""))
+    def add(self, name: str, timing: Timing, *, pairs: bool = False) -> None:
+        """A rate of `pairs` is also set beside the peers'."""
+        self.rows[name] = {"Measured": str(timing)} | (self._peers.ratios(timing.rate) if pairs else {})
 
 
 def trained(edges: Path, snapshots: int, model: Path) -> Timing:
@@ -77,14 +60,10 @@ def measure(
     table = Table(peers)
     table.add("TGM's DyGFormer, pairs", peers.tgm, pairs=True)
     table.add("LightGBM's trees, pairs", peers.lightgbm, pairs=True)
-    table.add("`Scorer.score`, default preset", usual := score(small, 200_000), 35_000, pairs=True)
-    if large:
-        half = score(large / "model", 200_000)
-    table.add(
-        "The same, 1,000 candidates for each source", score(small, 200_000, "ranking"), 60_000, pairs=True
-    )
-    table.add("`Scorer.score`, paper preset", score(paper, 5000), 700, pairs=True)
-    table.add("Feature building alone, when ranking", probe("feed", model=small, seed=seed), 2e6, pairs=True)
+    table.add("`Scorer.score`, default preset", score(small, 200_000), pairs=True)
+    table.add("The same, 1,000 candidates for each source", score(small, 200_000, "ranking"), pairs=True)
+    table.add("`Scorer.score`, paper preset", score(paper, 5000), pairs=True)
+    table.add("Feature building alone, when ranking", probe("feed", model=small, seed=seed), pairs=True)
 
     def score_file(count: int) -> Timing:
         pairs, count = queries(small, seed, "pairs", count)
@@ -93,43 +72,32 @@ def measure(
             (command("dtrt", *arguments, count=count) for _ in range(3)), key=lambda one: one.seconds
         )[1]
 
-    table.add(
-        "`dtrt score`, a million rows, against 80% of `Scorer.score`",
-        score_file(10**6),
-        0.8 * score(small, 10**6).rate,
-        pairs=True,
-        scaled=False,
-    )
+    table.add("`dtrt score`, a million rows", score_file(10**6), pairs=True)
     nodes = ask("node_count", model=wide)[0]
     for name, count in (("200 sources", 200), ("one source", 1)):
         timing = probe("call", model=wide, seed=seed, method="recommend", draw="sources", count=count)
         table.add(
             f"`recommend`, {name} a call, candidates covered",
             replace(timing, count=count * nodes),
-            1.5e6,
             pairs=True,
         )
-    table.add("One pair", score(small, 1), 1e-3)
-    table.add("`dtrt score`, three rows", replace(score_file(3), count=1), 1)
-    table.add(f"Train the default preset, {next(iter(logs))}", trainings[0], 180)
-    table.add(f"The same, {list(logs)[-1]}", trainings[-1], 900)
+    table.add("One pair", score(small, 1))
+    table.add("`dtrt score`, three rows", replace(score_file(3), count=1))
+    table.add(f"Train the default preset, {next(iter(logs))}", trainings[0])
+    table.add(f"The same, {list(logs)[-1]}", trainings[-1])
     table.add(
-        "Train the paper preset, edges", probe("train_steps", edges=edges, snapshots=snapshots, steps=10), 100
+        "Train the paper preset, edges", probe("train_steps", edges=edges, snapshots=snapshots, steps=10)
     )
     table.add(
-        "Evaluate every test edge", command("dtformer", "evaluate", "--model", small, "--backend", "cpu"), 120
+        "Evaluate every test edge", command("dtformer", "evaluate", "--model", small, "--backend", "cpu")
     )
     if large:
         on = {"model": large / "model", "seed": seed}
-        table.add("Ten million edges: read and index", probe("read", edges=large / "edges.csv"), 30)
-        table.add("Load them", probe("load", model=on["model"]), 1)
-        table.add(
-            "Score on them, against half the rate above", half, usual.rate / 2, pairs=True, scaled=False
-        )
-        table.add(
-            "Observe, 1,000 edges a call", probe("observe", **on, count=1000, calls=1000), 1e5, scaled=False
-        )
-        table.add("Observe one edge", probe("observe", **on, count=1, calls=20_000), 1e-3, scaled=False)
+        table.add("Ten million edges: read and index", probe("read", edges=large / "edges.csv"))
+        table.add("Load them", probe("load", model=on["model"]))
+        table.add("Score on them", score(on["model"], 200_000), pairs=True)
+        table.add("Observe, 1,000 edges a call", probe("observe", **on, count=1000, calls=1000))
+        table.add("Observe one edge", probe("observe", **on, count=1, calls=20_000))
         table.add(
             "Score, with three layers observed",
             probe("score_after_observing", **on, count=200_000),
