@@ -29,13 +29,11 @@ def scorers(data: Dataset, split: range, threads: int) -> dict[str, Callable[[Ca
 
 
 def _score(data: Dataset, similarity: csr_matrix, lists: CandidateLists) -> Floats:
-    history = data.index
-    runs, scores = history.by_node, np.empty(lists.candidates.shape)
-    places = zip(
-        runs.start(lists.src), runs.stop(lists.src, history.count_before(lists.cutoffs)), strict=True
-    )
+    index = data.index
+    runs, scores = index.by_node, np.empty(lists.candidates.shape)
+    places = zip(runs.start(lists.src), runs.stop(lists.src, index.count_before(lists.cutoffs)), strict=True)
     for row, (start, stop) in enumerate(places):
-        items = history.neighbours(np.arange(start, stop))
+        items = index.neighbours(np.arange(start, stop))
         totals = np.asarray(similarity[items].sum(axis=0)).ravel()
         totals[items] = -1  # As the library's `recommend` does, pass over what the source already has.
         scores[row] = totals[lists.candidates[row]]

@@ -40,21 +40,21 @@ class Baseline:
         return scores.reshape(lists.candidates.shape)
 
     def features(self, lists: CandidateLists) -> Floats:
-        history, grid = self._data.index, self._data.features.grid
+        index, grid = self._data.index, self._data.features.grid
         queries = lists.queries()
         ends, cutoffs = queries.ends, queries.cutoffs
         # "The last 0 snapshots" is the query's own so far, which is empty under snapshot history.
         back = boundaries(self._data.features.history, grid.start(lists.cutoffs), grid, SPANS)
-        visible = history.count_before(np.column_stack([lists.cutoffs, back.T]))
+        visible = index.count_before(np.column_stack([lists.cutoffs, back.T]))
         visible = visible.repeat(lists.candidates.shape[1], axis=0)
-        src, dst = (_counts_and_gap(history.by_node, nodes, visible) for nodes in ends.T)
+        src, dst = (_counts_and_gap(index.by_node, nodes, visible) for nodes in ends.T)
         forward, backward = (
-            _counts_and_gap(history.by_pair, groups, visible)
-            for groups in history.find_pairs(ends, ends[:, ::-1]).T
+            _counts_and_gap(index.by_pair, groups, visible)
+            for groups in index.find_pairs(ends, ends[:, ::-1]).T
         )
-        runs, received = history.by_node, history.received
+        runs, received = index.by_node, index.received
         start, stop = runs.start(ends), runs.stop(ends, visible[:, :1])
-        born = history.times[runs.positions(start[:, 1])]
+        born = index.times[runs.positions(start[:, 1])]
         columns = [
             *src,
             *dst,
@@ -73,17 +73,17 @@ class Baseline:
 class Partners:
     """Each node's distinct neighbours, in the order that it first met them."""
 
-    def __init__(self, history: Segment) -> None:
-        self._history = history
-        _, first = np.unique(np.sort(history.ends, axis=1), axis=0, return_index=True)
+    def __init__(self, index: Segment) -> None:
+        self._index = index
+        _, first = np.unique(np.sort(index.ends, axis=1), axis=0, return_index=True)
         entries = np.concatenate([entry_at(first, SOURCE), entry_at(first, DESTINATION)])
-        self._runs = Runs.build(history.ends.take(entries), entries, len(history.by_node.starts) - 1)
-        self._others = history.ends.take(opposite(self._runs.entries(np.arange(len(entries)))))
+        self._runs = Runs.build(index.ends.take(entries), entries, len(index.by_node.starts) - 1)
+        self._others = index.ends.take(opposite(self._runs.entries(np.arange(len(entries)))))
 
     def shared(self, lists: CandidateLists) -> Ints:
         """(edges, candidates): common neighbours over the whole visible history."""
         shared = np.empty_like(lists.candidates)
-        for row, edges_before in enumerate(self._history.count_before(lists.cutoffs)):
+        for row, edges_before in enumerate(self._index.count_before(lists.cutoffs)):
             two_steps = self._of(self._of(lists.src[row : row + 1], edges_before), edges_before)
             shared[row] = np.bincount(two_steps, minlength=len(self._runs.starts))[lists.candidates[row]]
         return shared

@@ -65,24 +65,24 @@ class Dataset:
         `shift_grid` gives each edge a grid with its own random origin. A log of few snapshots has few cutoffs,
         and a network would otherwise learn them by heart.
         """
-        history, grid = self.index, self.features.grid
-        ends = history.ends[positions].astype(np.int64)
+        index, grid = self.index, self.features.grid
+        ends = index.ends[positions].astype(np.int64)
         if self.schema.symmetric:
             ends = rng.permuted(ends, axis=1)
-        times = history.times[positions]
+        times = index.times[positions]
         if shift_grid and self.features.settings.history == "snapshot":
             lead = rng.integers(grid.width // grid.resolution, size=len(times)) * grid.resolution
-            return Queries(ends, np.maximum(times - lead, history.times[0]))
+            return Queries(ends, np.maximum(times - lead, index.times[0]))
         return self.features.queries(ends, times)
 
     def describe(self) -> list[str]:
-        history, grid, clock = self.index, self.features.grid, self.schema.clock
-        times, ends = history.times, history.ends
+        index, grid, clock = self.index, self.features.grid, self.schema.clock
+        times, ends = index.times, index.ends
         snapshots = grid.index(times)
         empty = snapshots[-1] - np.count_nonzero(np.diff(snapshots))
         duplicates = np.count_nonzero((times[1:] == times[:-1]) & (ends[1:] == ends[:-1]).all(axis=1))
         loops = np.count_nonzero(ends[:, 0] == ends[:, 1])
-        linked = np.diff(history.by_node.starts) > 0
+        linked = np.diff(index.by_node.starts) > 0
         nodes = f"{linked.sum():,} nodes"
         if self.nodes.bipartite:
             items = (linked & self.nodes.is_item()).sum()

@@ -53,13 +53,15 @@ class Negatives:
         self._data, self._count, self._hard, self._growing = data, count, hard, growing
         ends = data.arrivals(split)
         nodes, first = np.unique(ends, return_index=True)
-        self._pool, self._births = nodes[first.argsort()], np.sort(first) // ends.shape[1]
+        self._pool = nodes[first.argsort()]
+        self._births = np.sort(first) // ends.shape[1]
         self._place = np.full(len(data.nodes), len(nodes))
         self._place[self._pool] = np.arange(len(nodes))
 
     def draw(self, positions: Ints, rng: np.random.Generator, shift_grid: bool = False) -> CandidateLists:
         real = self._data.queries(positions, rng, shift_grid)
-        src, cutoffs = real.ends[:, 0], real.cutoffs
+        src = real.ends[:, 0]
+        cutoffs = real.cutoffs
         sizes = np.full((len(src), 1), len(self._pool))
         if self._growing:
             sizes[:, 0] = self._births.searchsorted(positions + positions // 8, "right")
@@ -74,13 +76,13 @@ class Negatives:
         self, src: Ints, candidates: Ints, cutoffs: Ints, sizes: Ints, rng: np.random.Generator
     ) -> Floats:
         """Replace some of the negatives in place, and give every candidate's boost."""
-        history, runs = self._data.index, self._data.index.by_node
+        index, runs = self._data.index, self._data.index.by_node
         src = src[:, None]
-        visible = history.count_before(cutoffs)[:, None]
+        visible = index.count_before(cutoffs)[:, None]
         stop = runs.stop(src, visible)
         partner_count = np.minimum(stop - runs.start(src), _RECENT_PARTNERS)
         edge_count = np.minimum(visible, _RECENT_EDGES)
-        partners = history.neighbours(stop - 1 - np.arange(_RECENT_PARTNERS))
+        partners = index.neighbours(stop - 1 - np.arange(_RECENT_PARTNERS))
         partners = np.where(np.arange(_RECENT_PARTNERS) < partner_count, partners, -1)
         partner_share, edge_share = self._hard / 2 * (partner_count > 0), self._hard / 2 * (edge_count > 0)
 
@@ -89,12 +91,12 @@ class Negatives:
         sides = 2 if self._data.schema.symmetric else 1
         side = DESTINATION - rng.integers(sides, size=place.shape)
         recent = entry_at(visible - 1 - (place * edge_count).astype(np.int64), side)
-        np.copyto(negatives, history.ends.take(recent, mode="clip"), where=kind < partner_share + edge_share)
+        np.copyto(negatives, index.ends.take(recent, mode="clip"), where=kind < partner_share + edge_share)
         partner = np.take_along_axis(partners, (place * partner_count).astype(np.int64), axis=1)
         np.copyto(negatives, partner, where=kind < partner_share)
 
         as_partner = (candidates[:, :, None] == partners[:, None]).sum(axis=2) / np.maximum(partner_count, 1)
-        received = history.received
+        received = index.received
         arrivals = (
             received[runs.stop(candidates, visible)] - received[runs.stop(candidates, visible - edge_count)]
         )

@@ -22,7 +22,8 @@ def fit_vectors(history: History, width: int, until: Ints | None = None) -> Node
     (edges,) = history.segments
     if until is None:
         until = np.unique(edges.times[(np.arange(1, _STAGES + 1) * len(edges.times) - 1) // _STAGES])
-    nodes, stages = history.node_count, len(until) + 1
+    nodes = history.node_count
+    stages = len(until) + 1
     rows = np.zeros((stages, nodes + 1), np.int16)
     table = np.zeros((stages, min(nodes, _BUSIEST_NODES) + 1, width), np.int8)
     signs = np.zeros((stages, width), np.float32)

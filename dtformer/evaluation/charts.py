@@ -14,7 +14,8 @@ def lines(
 ) -> str:
     """The x axis runs from the first tick to the last."""
     y_ticks = _round_ticks([y for points in series.values() for _, y in points])
-    first, last = min(x_ticks), max(x_ticks)
+    first = min(x_ticks)
+    last = max(x_ticks)
 
     def x(value: float) -> float:
         return _LEFT + (_RIGHT - _LEFT) * ((value - first) / (last - first) if last > first else 0.5)
@@ -35,7 +36,8 @@ def lines(
         )
         parts.append(_text(x(tick), _BOTTOM + 18, label, anchor))
     for index, (name, points) in enumerate(series.items()):
-        colour, left = _COLOURS[index % len(_COLOURS)], _LEFT + 104 * index
+        colour = _COLOURS[index % len(_COLOURS)]
+        left = _LEFT + 104 * index
         path = " ".join(f"{x(a):.1f},{y(b):.1f}" for a, b in points)
         parts.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')
         parts += [f'<circle cx="{x(a):.1f}" cy="{y(b):.1f}" r="2.5" fill="{colour}"/>' for a, b in points]
@@ -47,10 +49,12 @@ def lines(
 
 def bars(rows: Mapping[str, tuple[float, float, float]], title: str) -> str:
     """For each name a value, with the low and high ends of its interval."""
-    left, scale = 84, (_RIGHT - 130) / max(high for _, _, high in rows.values())
+    left = 84
+    scale = (_RIGHT - 130) / max(high for _, _, high in rows.values())
     parts = [_text(_WIDTH / 2, _HEIGHT - 8, title)]
     for index, (name, (value, low, high)) in enumerate(rows.items()):
-        middle, colour = _TOP + (_BOTTOM - _TOP) * (index + 0.5) / len(rows), _COLOURS[index % len(_COLOURS)]
+        middle = _TOP + (_BOTTOM - _TOP) * (index + 0.5) / len(rows)
+        colour = _COLOURS[index % len(_COLOURS)]
         parts += [
             _text(left - 8, middle + 4, name, "end"),
             f'<rect x="{left}" y="{middle - 13:.1f}" width="{value * scale:.1f}" height="26" fill="{colour}"/>',
@@ -61,7 +65,8 @@ def bars(rows: Mapping[str, tuple[float, float, float]], title: str) -> str:
 
 
 def _round_ticks(values: Sequence[float]) -> list[float]:
-    low, high = min(values), max(max(values), min(values) + 0.01)
+    low = min(values)
+    high = max(max(values), min(values) + 0.01)
     power = 10.0 ** math.floor(math.log10((high - low) / 5))
     step = next(digit * power for digit in (1, 2, 5, 10) if (high - low) / (digit * power) <= 6)
     return [round(index * step, 10) for index in range(math.floor(low / step), math.ceil(high / step) + 1)]

@@ -72,36 +72,39 @@ class Protocol:
             if self.name == "all":
                 candidates[row, 2:] = rng.permutation(self._pool)
             elif self.name == "tgb":
-                past = rng.permutation(self._past_destinations(ends[row, 0], cutoffs[row]))[
-                    : self.negatives // 2
-                ]
+                past = rng.permutation(self._past_destinations(ends[row, 0], cutoffs[row]))
+                past = past[: self.negatives // 2]
                 candidates[row, 2 + rng.permutation(self.negatives)[: len(past)]] = past
         lists = CandidateLists(ends[:, 0], candidates, cutoffs)
         return lists, self._kept(positions, lists)
 
     def _past_destinations(self, src: int, cutoff: int) -> Ints:
-        history, node = self._data.index, np.array([src])
-        runs = history.by_node
-        places = ranges(runs.start(node), runs.stop(node, history.count_before(np.array([cutoff]))))
+        index = self._data.index
+        node = np.array([src])
+        runs = index.by_node
+        places = ranges(runs.start(node), runs.stop(node, index.count_before(np.array([cutoff]))))
         if not self._data.schema.symmetric:
             places = places[side_of(runs.entries(places)) == SOURCE]
-        return np.unique(history.neighbours(places))
+        return np.unique(index.neighbours(places))
 
     def _kept(self, positions: Ints, lists: CandidateLists) -> Flags:
         """Filtering drops the negatives that the source really links to in the edge's snapshot."""
-        negatives, features = lists.candidates[:, 2:], self._data.features
+        negatives = lists.candidates[:, 2:]
+        features = self._data.features
         if self.name == "paper":
             kept: Flags = negatives != lists.candidates[:, :1]
             return kept
-        history, times = self._data.index, self._data.index.times[positions, None]
-        start, width = features.grid.start(times), features.grid.width
+        index = self._data.index
+        times = self._data.index.times[positions, None]
+        start = features.grid.start(times)
+        width = features.grid.width
         if self.name == "tgb" and features.settings.history == "event":  # TGB filters by the timestamp.
             start, width = times, 1
-        groups = history.find_pairs(lists.src[:, None], negatives)
-        row, column = np.nonzero(groups < len(history.pairs))
+        groups = index.find_pairs(lists.src[:, None], negatives)
+        row, column = np.nonzero(groups < len(index.pairs))
         before, after = (
-            history.by_pair.stop(groups[row, column], history.count_before(cutoff[row, 0]))
-            for cutoff in (start, start + width)
+            index.by_pair.stop(groups[row, column], index.count_before(bound[row, 0]))
+            for bound in (start, start + width)
         )
         kept = np.ones(negatives.shape, bool)
         kept[row, column] = before == after

@@ -44,7 +44,9 @@ def rank_edges(
     rules = Protocol(protocol, data, _held_out(data, split), negatives, seed)
     positions = rules.choose(edges)
     step = max(_PAIRS_AT_ONCE // (rules.negatives + 2), 1)
-    blocks, kinds, contested = defaultdict(list), [], []
+    blocks = defaultdict(list)
+    kinds = []
+    has_negatives = []
     with progress_bar(split.capitalize(), len(positions), progress) as bar:
         for first in range(0, len(positions), step):
             lists, kept = rules.draw(positions[first : first + step])
@@ -53,18 +55,19 @@ def rank_edges(
             for name, score in scores.items():
                 blocks[name].append(_outcomes(name, score, kept))
             kinds.append(_kinds(data, lists.src, lists.candidates[:, 0], lists.cutoffs))
-            contested.append(kept.any(axis=1))
+            has_negatives.append(kept.any(axis=1))
             bar.update(len(kept))
 
     # An edge with no negatives left would rank first whatever its score.
-    ranked = np.concatenate(contested)
+    ranked = np.concatenate(has_negatives)
     if not ranked.any():
         raise NothingToRankError(
             f"No {split} edge can be ranked, because filtering leaves it no negatives: "
             "its source links to every destination in that snapshot."
         )
     outcomes = {name: np.concatenate(parts, axis=1)[:, ranked] for name, parts in blocks.items()}
-    positions, kind = positions[ranked], np.concatenate(kinds)[ranked]
+    positions = positions[ranked]
+    kind = np.concatenate(kinds)[ranked]
     groups = {
         "overall": np.ones(len(kind), bool),
         **{name: kind == name for name in ("repeated", "new", "cold")},
@@ -73,7 +76,8 @@ def rank_edges(
     def summary(rows: Flags) -> dict[str, dict[str, float]]:
         return {name: _summarise(rules, positions[rows], *each[:3, rows]) for name, each in outcomes.items()}
 
-    times, clock = data.index.times[positions], data.schema.clock
+    times = data.index.times[positions]
+    clock = data.schema.clock
     period = np.unique(times[np.arange(_PERIODS) * len(times) // _PERIODS])
     over_time: list[dict[str, Any]] = [
         {"from": clock.show(int(start)), "mrr": {name: row["mrr"] for name, row in summary(rows).items()}}
@@ -101,7 +105,7 @@ def _held_out(data: Dataset, split: str) -> range:
     if split == "test" and not data.test:
         raise InputError(
             "This model has no test edges: it is a refit, or they were forgotten. "
-            "Observe later edges, or evaluate one that is not."
+            "Observe later edges, or evaluate a model that is not a refit."
         )
     if not data.validation and split == "validation":
         raise InputError("This model's validation edges have been forgotten. Evaluate its test edges.")
@@ -118,9 +122,9 @@ def _outcomes(name: str, scores: Floats, kept: Flags) -> Floats:
 
 
 def _kinds(data: Dataset, src: Ints, dst: Ints, cutoffs: Ints) -> Any:
-    history = data.index
-    groups = history.find_pairs(src, dst)
-    repeated = history.by_pair.stop(groups, history.count_before(cutoffs)) > history.by_pair.start(groups)
+    index = data.index
+    groups = index.find_pairs(src, dst)
+    repeated = index.by_pair.stop(groups, index.count_before(cutoffs)) > index.by_pair.start(groups)
     cold = data.features.cold(Queries(np.stack([src, dst], axis=1), cutoffs)).any(axis=1)
     return np.select([repeated, cold], ["repeated", "cold"], "new")
 

@@ -21,7 +21,8 @@ th:first-child, td:first-child { text-align: left; padding-left: 0; }
 
 
 def render(result: Evaluation, manifest: Manifest, name: str) -> str:
-    overall, training = result.metrics["overall"], manifest.training
+    overall = result.metrics["overall"]
+    training = manifest.training
     rival = max((scorer for scorer in overall if scorer != MODEL), key=lambda scorer: overall[scorer]["mrr"])
     epochs = list(enumerate(training["epochs"], start=1))
     curves = {

@@ -13,11 +13,12 @@ from dtformer.evaluation.report import render
 from dtformer.evaluation.results import MODEL, Evaluation
 from dtrt import Scorer
 from dtrt.arrays import Floats
-from dtrt.errors import InputError
+from dtrt.errors import InputError, naming_own_keywords
 from dtrt.scoring.predictor import Predictor
 from dtrt.storage.folder import write_file
 
 
+@naming_own_keywords
 def evaluate(
     model: str | os.PathLike[str] = "model",
     *,

@@ -22,7 +22,10 @@ _GPU_BATCH_BYTES = 2**30
 def pick_device(name: str) -> torch.device:
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
-    number = device_number(name)
+    try:
+        number = device_number(name)
+    except InputError:
+        raise InputError(f"There is no device {name!r}. Choose auto, cpu, cuda or cuda:N.") from None
     device = torch.device("cuda") if number is None else torch.device("cuda", number)
     if (number or 0) >= torch.cuda.device_count():
         raise InputError(

@@ -84,7 +84,8 @@ class Encoder(nn.Module):
         self.register_buffer("sides", torch.eye(2).unsqueeze(2), persistent=False)
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        pairs, patched = inputs["pairs"], patches(inputs["slots"], self.size)
+        pairs = inputs["pairs"]
+        patched = patches(inputs["slots"], self.size)
         parts = [gather(self.channels(patched), pairs)] if self.channels else []
         if self.intersect:
             parts.append(self.intersect(patches(inputs["intersect"], self.size)))

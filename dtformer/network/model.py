@@ -38,7 +38,8 @@ class DTFormer(nn.Module):
         stages = list(self.stages().values())
         if "present" not in inputs:  # With no windows, the head works from its other inputs alone.
             nothing = self.head.fusion.weight.new_zeros(len(inputs["pairs"]), 2, self._width)
-            inputs, stages = inputs | {f"pooled_{size}": nothing for size in self.head.sizes}, [self.head]
+            inputs = inputs | {f"pooled_{size}": nothing for size in self.head.sizes}
+            stages = [self.head]
         for stage in stages:
             inputs = inputs | stage(inputs)
         return inputs

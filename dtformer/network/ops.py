@@ -1,4 +1,4 @@
-"""Tensor operations, spelled so that they export to plain ONNX with every axis left free, and train fast."""
+"""Tensor operations, spelled so that they export to plain ONNX with every axis left free, or train faster."""
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,7 @@ _WIDE = 128
 
 
 def gather(rows: Tensor, index: Tensor) -> Tensor:
-    """rows[index], whose own gradient is summed in another order on each run when there are several threads."""
+    """rows[index], with the same gradient on every run. With several threads, plain indexing's varies."""
     return rows.index_select(0, index.flatten()).view(*index.shape, *rows.shape[1:])
 
 

@@ -51,8 +51,8 @@ class Checkpoints:
                 run = _parsed(self._read(other))[1]["run"]
                 changed = ", ".join(name for name, value in self._run.items() if run.get(name) != value)
                 raise FolderError(
-                    f"The interrupted run in {self._path} differs from this one in: {changed}. "
-                    "Repeat its command",
+                    f"The interrupted run in {other} differs from this one in: {changed}. "
+                    "Repeat its command, or delete that file",
                     Hint(", or leave out {} to start anew", "resume", True),
                     ".",
                 )

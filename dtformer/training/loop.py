@@ -59,12 +59,10 @@ class _Run:
     def __init__(
         self, data: Dataset, settings: Settings, processes: Processes, checkpoints: Checkpoints
     ) -> None:
-        self._data, self._settings, self._processes, self._checkpoints = (
-            data,
-            settings.training,
-            processes,
-            checkpoints,
-        )
+        self._data = data
+        self._settings = settings.training
+        self._processes = processes
+        self._checkpoints = checkpoints
         training = settings.training
         self._rng = np.random.default_rng([training.seed, 0])
         self._validation = Negatives(data, data.validation, training.negatives, training.hard_negatives).draw(
@@ -92,9 +90,8 @@ class _Run:
             # Splitting small operations among threads gains nothing, and loses much on a busy machine.
             with torch_threads(max(batch_bytes // _BYTES_PER_THREAD, 1)):
                 while len(batch := positions[at.epoch_edges : at.epoch_edges + training.batch_edges]):
-                    at.epoch_loss += self._processes.total(self.trainer.step(at.steps, batch, rng)) * len(
-                        batch
-                    )
+                    own_loss = self.trainer.step(at.steps, batch, rng)
+                    at.epoch_loss += self._processes.total(own_loss) * len(batch)
                     at.steps += 1
                     at.epoch_edges += len(batch)
                     bar.update(len(batch))
@@ -105,7 +102,8 @@ class _Run:
             bar.set_postfix_str(f"loss {training_loss:.4f}, validation {loss:.4f}", refresh=False)
 
         at.curve.append({"training_loss": training_loss, "validation_loss": loss})
-        epoch, best = len(at.curve), best_epoch(at.curve)
+        epoch = len(at.curve)
+        best = best_epoch(at.curve)
         if not math.isfinite(loss + training_loss):
             raise InputError(f"Training diverged in epoch {epoch}. Lower the learning_rate setting.")
         if best == epoch:

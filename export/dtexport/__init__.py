@@ -4,13 +4,14 @@ import os
 from pathlib import Path
 
 from dtrt.backends.nvidia.gpu import device_number
-from dtrt.errors import Hint, InputError
+from dtrt.errors import Hint, InputError, naming_own_keywords
 from dtrt.extras import require
 from dtrt.storage.folder import Folder
 
 __all__ = ["export"]
 
 
+@naming_own_keywords
 def export(
     model: str | os.PathLike[str] = "model",
     *,

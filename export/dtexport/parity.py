@@ -35,7 +35,8 @@ def parity_cases(network: DTFormer, features: FeatureBuilder) -> list[Case]:
     """Inputs with PyTorch's outputs. The first is small and mixed, and becomes the folder's reference."""
     history = features.history
     rng = np.random.default_rng(0)
-    edges, stranger = len(history), history.node_count
+    edges = len(history)
+    stranger = history.node_count
     most = max(_CASE_BYTES // network.pair_bytes, 3)
 
     def real_pairs(count: int, among_first: int) -> Tensors:

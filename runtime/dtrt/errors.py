@@ -6,9 +6,11 @@ made of parts, and the part that names a setting is a `Hint`:
     InputError("The time is far ahead. Fix it", Hint(", or pass {}", "allow_gap", True), ".")
 """
 
+import inspect
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import wraps
+from typing import ParamSpec, TypeAlias, TypeVar
 
 Spelling: TypeAlias = Callable[[str, object], str | None]
 """From a setting's name and value to how a front door writes them, or to None if it has no such setting."""
@@ -99,3 +101,22 @@ def missing_extra(module: str, extra: str) -> UnavailableError:
     return UnavailableError(
         f"{module} is not installed. Add the '{extra}' extra: pip install '.[{extra}]' in a checkout."
     )
+
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def naming_own_keywords(function: Callable[P, T]) -> Callable[P, T]:
+    """Keep a function's errors from suggesting settings that it does not take."""
+    keywords = frozenset(inspect.signature(function).parameters)
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return function(*args, **kwargs)
+        except DtrtError as error:
+            error.keywords = keywords
+            raise
+
+    return call

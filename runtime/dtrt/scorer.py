@@ -1,17 +1,15 @@
 """The runtime's Python interface."""
 
-import inspect
 import os
 from collections.abc import Callable
-from functools import wraps
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dtrt.arrays import Flags, Floats
 from dtrt.backends import Backend, checked_choice, open_backend
-from dtrt.errors import DtrtError, InputError
+from dtrt.errors import DtrtError, InputError, naming_own_keywords
 from dtrt.live.live_folder import Handover, LiveFolder, Observed
 from dtrt.scoring.batches import default_threads
 from dtrt.scoring.explaining import Explanation, explain
@@ -22,24 +20,6 @@ from dtrt.storage.graphs import OnnxGraphs
 from dtrt.storage.state import ModelState
 from dtrt.tables.readers.additions import from_columns
 from dtrt.tables.readers.removals import read_removal
-
-P = ParamSpec("P")
-T = TypeVar("T")
-
-
-def _naming_own_keywords(method: Callable[P, T]) -> Callable[P, T]:
-    """The readers and the folder have more settings than a method offers, which its errors must not suggest."""
-    keywords = frozenset(inspect.signature(method).parameters)
-
-    @wraps(method)
-    def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        try:
-            return method(*args, **kwargs)
-        except DtrtError as error:
-            error.keywords = keywords
-            raise
-
-    return call
 
 
 class Scorer:
@@ -52,11 +32,11 @@ class Scorer:
     def __init__(
         self, path: str | os.PathLike[str], backend: Callable[[Folder], Backend], threads: int
     ) -> None:
-        self._open: LiveFolder[Backend] | None = LiveFolder(path, backend)
+        self._live_folder: LiveFolder[Backend] | None = LiveFolder(path, backend)
         self._opener, self._threads = backend, threads
 
     @classmethod
-    @_naming_own_keywords
+    @naming_own_keywords
     def load(
         cls,
         path: str | os.PathLike[str] = "model",
@@ -75,7 +55,7 @@ class Scorer:
 
     @property
     def _live(self) -> LiveFolder[Backend]:
-        if (live := self._open) is None:
+        if (live := self._live_folder) is None:
             raise DtrtError("This Scorer is closed. Load another.")
         return live
 
@@ -151,7 +131,7 @@ class Scorer:
         """One pair's score, its past contacts and shared neighbours, and the edges that move the score most."""
         return explain(self.predictor, src, dst, time, top)
 
-    @_naming_own_keywords
+    @naming_own_keywords
     def observe(
         self,
         src: Any,
@@ -169,6 +149,7 @@ class Scorer:
         """Add edges to the history in memory, all or none. `save` also makes them durable.
 
         An edge whose `edge_id` has been observed is skipped, and so is a batch whose `key` and edges have.
+        A batch with a `key` is also skipped if it is the training log.
         """
         addition = from_columns(
             self.state,
@@ -182,22 +163,25 @@ class Scorer:
         )
         return self._live.observe(addition, allow_gap=allow_gap, skip_known=skip_known, save=save)
 
+    @naming_own_keywords
     def save(self) -> None:
         """Make all observed edges durable, beside any that other processes have saved."""
         self._live.save()
 
+    @naming_own_keywords
     def refresh(self) -> bool:
         """Pick up what other processes have saved, forgotten or retrained, and say whether there was any."""
         return self._live.refresh()
 
+    @naming_own_keywords
     def forget(self, nodes: Any = (), *, before: Any = None, side: str | None = None) -> int:
         """Remove these nodes' edges, and all edges before a time, from the folder for good. Gives how many."""
         return self._live.forget(read_removal(self.state, nodes, side, before))
 
     def close(self) -> None:
         """Let go of the backend and the mapped files, once the calls in progress end. It does not save."""
-        if (live := self._open) is not None:
-            self._open = None
+        if (live := self._live_folder) is not None:
+            self._live_folder = None
             live.close()
 
     def __enter__(self) -> Self:

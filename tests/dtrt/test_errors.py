@@ -39,7 +39,7 @@ def test_each_door_spells_the_setting_its_own_way_and_leaves_the_users_text_alon
 
 
 def test_no_door_suggests_a_setting_that_it_lacks(tmp_path):
-    with pytest.raises(FolderError, match=r"Run `dtformer train`\.$"):
+    with pytest.raises(FolderError, match=r"or give its folder\.$"):
         Scorer.load(tmp_path / "nothing")
     result = CliRunner().invoke(main, ["info", "--model", tmp_path / "nothing"])
     assert_one_line_error(result, "Run `dtformer train`, or give its folder with --model.")

@@ -86,7 +86,8 @@ def open_cpu(graphs: OnnxGraphs) -> Session:
 
 
 def open_webgpu(graphs: OnnxGraphs) -> Session:
-    adapter, options = _webgpu_adapter(), session_options()
+    adapter = _webgpu_adapter()
+    options = session_options()
     options.add_provider_for_devices([adapter], {})
     # One graph for the whole chain keeps the tensors between stages on the device.
     session = Session(load_session(graphs.read(MERGED), options, adapter.ep_name, None), graphs.gpu_pairs)

@@ -22,7 +22,8 @@ from dtrt.scoring.recommending import Recommender
 from dtrt.storage.folder import Folder
 from dtrt.storage.state import history_files
 from dtrt.tables import ReadOptions
-from dtrt.tables.output import OTHER_OUT, PARTIAL, Writer, write_scores
+from dtrt.tables.options import OTHER_OUT
+from dtrt.tables.output import PARTIAL, Writer, write_scores
 from dtrt.tables.readers.id_lists import read_id_list
 
 Place = str | os.PathLike[str]
@@ -187,7 +188,9 @@ def _targets(folder: Path, out: Path, out_format: str | None, overwrite: bool) -
             target = target.with_name(f"{target.name}.{out_format}")
         if target in targets or (target.exists() and not overwrite):
             raise InputError(
-                f"{target} would be replaced.", OTHER_OUT, Hint(" Or pass {}.", "overwrite", True)
+                f"{target} would be replaced.",
+                Hint(" Pass another {}", "out"),
+                Hint(", or {}.", "overwrite", True),
             )
         targets[target] = source
     return targets

@@ -69,12 +69,15 @@ class Commands(click.Group):
         except (BrokenPipeError, click.exceptions.NoArgsIsHelpError):
             raise  # Click ends quietly, as `dtrt score | head` should, or shows the help.
         except click.UsageError as error:
-            message, status = error.format_message(), error.exit_code
+            message = error.format_message()
+            status = error.exit_code
         except DtrtError as error:
             command = self.get_command(ctx, ctx.invoked_subcommand or "")
-            message, status = error.worded(partial(_as_option, command)), 1
+            message = error.worded(partial(_as_option, command))
+            status = 1
         except OSError as error:
-            message, status = f"{error.filename}: {error.strerror}." if error.filename else str(error), 1
+            message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+            status = 1
         except MemoryError:
             message, status = "There is not enough memory for this input and these settings.", 1
         notice("Error: " + " ".join(line.strip() for line in message.splitlines()))

@@ -9,11 +9,11 @@ import click
 from dtrt import backends
 from dtrt.cli.group import device_option, model_option
 from dtrt.cli.reading import Command, with_options
-from dtrt.errors import Hint, InputError
+from dtrt.errors import InputError
 from dtrt.storage.folder import Folder
 from dtrt.storage.state import ModelState
 from dtrt.tables import ReadOptions
-from dtrt.tables.options import OUTPUT_FORMATS
+from dtrt.tables.options import OTHER_OUT, OUTPUT_FORMATS
 
 if TYPE_CHECKING:
     from dtrt.tables.readers.id_lists import IdList
@@ -74,7 +74,7 @@ def recommend_options(command: Command) -> Command:
 
 def protect_model(model: Path, out: Path | None) -> None:
     if out and Folder.open(model).owns(out):
-        raise InputError(f"{out} is part of the model.", Hint(" Pass another {}.", "out"))
+        raise InputError(f"{out} is part of the model.", OTHER_OUT)
 
 
 def candidate_list(given: str | None, state: ModelState, options: ReadOptions) -> "IdList | None":

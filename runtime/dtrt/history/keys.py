@@ -67,13 +67,15 @@ def locate(values: Ints, wanted: Ints) -> Ints:
 def search(values: Ints, low: Ints, high: Ints, wanted: Ints) -> Ints:
     """`values.searchsorted` of (k, n) keys, where each column's answers lie from its low to its high.
 
-    A search of the whole array takes many more steps, and waits for memory or mispredicts a branch at most.
+    Searching only between those takes fewer steps than searching the whole array, and has fewer cache misses.
     """
     if len(values) < _MANY_VALUES or wanted.size < _MANY_SEARCHES:
         return values.searchsorted(wanted)
+    # Binary searches side by side, the shortest first, so that each step works on one slice of them.
     steps = np.frexp(high - low)[1].astype(np.uint8)
     order = steps.argsort(kind="stable")
-    steps, wanted = steps[order], wanted.take(order, axis=1)
+    steps = steps[order]
+    wanted = wanted.take(order, axis=1)
     below = np.tile(low[order] - 1, (len(wanted), 1))
     for step in reversed(range(steps[-1])):
         first = steps.searchsorted(np.uint8(step), "right")

@@ -1,4 +1,4 @@
-"""Edges and queries, as they pass between modules. A new attribute of either is added here."""
+"""Edges and queries, as they pass between modules."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

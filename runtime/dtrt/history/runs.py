@@ -36,9 +36,9 @@ class Runs:
         return self.keys.searchsorted(pack(groups, entry_at(visible)))
 
     def stops(self, groups: Ints, column: Ints, visible: Ints, edges: int) -> Ints:
-        """`stop` of n groups, (k, n). Each reads one `column` of `visible`, which falls by row and rises by column.
+        """`stop` of n groups, (k, n). Each reads one `column` of `visible`.
 
-        `edges` is how many are indexed.
+        That is (k, cutoffs), falls down each column, and rises along each row. `edges` is how many are indexed.
         """
         start, end = self.start(groups), self.start(groups + 1)
         # A row that sees every edge or none needs no search, and most rows do.

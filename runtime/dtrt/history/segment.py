@@ -58,7 +58,10 @@ class Segment:
         firsts: Flags | None = None,
         revokes: Ints | None = None,
     ) -> Self:
-        """Index edges that are in canonical order. The first segment has a `node_count`, and later ones the rest."""
+        """Index edges that are in canonical order.
+
+        The first segment needs `node_count`. A later one needs `before`, `firsts` and `revokes`.
+        """
         if len(edges) > MAX_EDGES:
             raise InputError(
                 f"That makes {len(edges):,} edges in one index, and the limit is {MAX_EDGES:,}. Use fewer."
@@ -137,7 +140,8 @@ class Segment:
         """Everything to store, by its name in the folder."""
         arrays: Tensors = {"ends": self.ends, "times": self.times, "edge_features": self.edges.features}
         for field in fields(self):
-            name, value = field.name, getattr(self, field.name)
+            name = field.name
+            value = getattr(self, field.name)
             if isinstance(value, Runs):
                 arrays |= {f"{name}_keys": value.keys, f"{name}_starts": value.starts}
             elif isinstance(value, np.ndarray):
@@ -167,7 +171,7 @@ def _index_pairs(keys: Ints) -> tuple[Ints, Runs]:
 
 
 def _index_nodes(ends: Ints, node_count: int | None) -> tuple[Ints | None, Runs]:
-    """With a `node_count`, every node has a group. Otherwise only these have, and they are given too."""
+    """With a `node_count`, every node has a group. Otherwise only those in `ends` do, and they are returned."""
     entries = np.arange(ends.size, dtype=np.int32)
     if node_count is not None:
         return None, Runs.build(ends.ravel(), entries, node_count)

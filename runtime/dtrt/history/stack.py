@@ -33,7 +33,7 @@ class Contacts:
 class History:
     """Every answer is the one that a single segment of all the edges would give.
 
-    `boundaries` are times to count up to: a column for each distinct cutoff, rising, with its k times falling.
+    `boundaries` are (k, cutoffs) times to count up to. They fall down each column, and rise along each row.
     Each node or pair that is asked about reads one `column` of them.
     """
 
@@ -111,7 +111,8 @@ class History:
         """(k, n) entries of each node before each boundary."""
         totals = np.zeros((len(boundaries), len(nodes)), np.int64)
         for _, segment in self.filled:
-            runs, groups = segment.by_node, segment.find_nodes(nodes)
+            runs = segment.by_node
+            groups = segment.find_nodes(nodes)
             rows: Ints | slice = slice(None)
             if segment.nodes is not None:
                 rows = (groups < len(segment.nodes)).nonzero()[0]
@@ -152,7 +153,8 @@ class History:
         """The position of every edge of a few nodes, in order."""
         parts = []
         for level, segment in self.filled:
-            runs, groups = segment.by_node, segment.find_nodes(nodes)
+            runs = segment.by_node
+            groups = segment.find_nodes(nodes)
             local = runs.positions(ranges(runs.start(groups), runs.start(groups + 1)))
             parts.append(self.positions(level, local))
         positions = np.sort(np.concatenate(parts))

@@ -75,7 +75,8 @@ class Views:
         parts: list[_Part] = []
         count = np.zeros(len(node), np.int64)
         for level, segment in history.filled:
-            runs, groups = segment.by_node, segment.find_nodes(node)
+            runs = segment.by_node
+            groups = segment.find_nodes(node)
             start = runs.start(groups)
             stop = runs.stops(groups, column, segment.count_before(distinct_cutoffs[None]), len(segment))[0]
             count += stop - start
@@ -144,7 +145,8 @@ class Views:
         return result
 
     def _tallies(self, part: _Part, boundaries: Ints) -> Tallies:
-        segment, revoked = part.segment, self.history.revoked[part.level]
+        segment = part.segment
+        revoked = self.history.revoked[part.level]
         stops = segment.by_node.stops(
             part.groups, self.column[part.rows], segment.count_before(boundaries[1:]), len(segment)
         )
@@ -182,13 +184,15 @@ def _latest(part: _Part, back: Ints) -> Latest:
     segment = part.segment
     # Repeating the oldest entry, and not straying into another node's, saves cache misses.
     entries = segment.by_node.entries(np.maximum(part.stop[:, None] - back, part.start[:, None]))
-    edges = position_of(entries)
+    positions = position_of(entries)
     features = segment.edges.features
     return Latest(
         segment.ends.take(opposite(entries)),
-        segment.times.take(edges),
+        segment.times.take(positions),
         entries,
-        features.take(edges, axis=0) if features.shape[1] else np.empty((*edges.shape, 0), np.float32),
+        features.take(positions, axis=0)
+        if features.shape[1]
+        else np.empty((*positions.shape, 0), np.float32),
     )
 
 

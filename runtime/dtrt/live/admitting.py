@@ -11,7 +11,7 @@ from dtrt.history.keys import changes, ranges, ranks
 from dtrt.history.segment import pair_keys
 from dtrt.live.addition import Addition
 from dtrt.live.applying import has_seen, number, without_seen
-from dtrt.live.tombstones import was_trained_on
+from dtrt.live.tombstones import surviving, was_trained_on
 from dtrt.storage.manifest import Tombstone
 from dtrt.storage.state import ModelState
 
@@ -24,10 +24,11 @@ _LATE = 10  # An early time does less harm, so it may stray this many times as f
 
 def admitted(
     state: ModelState, forgotten: list[Tombstone], addition: Addition, *, allow_gap: bool, skip_known: bool
-) -> Addition | None:
-    """The part of an addition that the history is to take. None if it is the training log over again."""
+) -> Addition:
+    """The part of an addition that the history is to take."""
     if addition.has_key and (_is_trained(state, addition) or was_trained_on(addition, forgotten)):
-        return None
+        # It is the training log over again. Only node features can be news, and none may revive a forgotten node.
+        addition = surviving(addition.only(np.zeros(len(addition), bool)), forgotten)
     fresh = _unseen(state, addition, skip_known)
     _check_times(state, fresh, allow_gap)
     return fresh
@@ -40,7 +41,7 @@ def _is_trained(state: ModelState, addition: Addition) -> bool:
 
 
 def _check_times(state: ModelState, addition: Addition, allow_gap: bool) -> None:
-    """One edge far ahead would move "now" there, and make all of history look long past."""
+    """One edge far ahead would move the default cutoff there, and make all of history look long past."""
     clock = state.schema.clock
     grid = state.features.grid
     last = state.history.last_time
@@ -50,25 +51,22 @@ def _check_times(state: ModelState, addition: Addition, allow_gap: bool) -> None
         allowed = max(last - grid.origin, _SILENT_SNAPSHOTS * grid.width)
     if not len(addition):
         return
-    if abs(addition.edges.times).max() >= (end := clock.last_tick):
-        src, dst = (addition.ids[at] for at in addition.edges.ends[abs(addition.edges.times).argmax()])
+    times = addition.edges.times
+    if abs(times).max() >= (end := clock.last_tick):
+        src, dst = (addition.ids[at] for at in addition.edges.ends[abs(times).argmax()])
         raise InputError(
             f"The edge from {src!r:.60} to {dst!r:.60} has a time far ahead or far back, outside this model's range: "
             f"{clock.show(-end)} to {clock.show(end)}. Nothing was added. Fix the time."
         )
     if allow_gap:
         return
-    if int(addition.edges.times.max()) - last > allowed:
-        for before, after in _silences(addition.edges.times[addition.edges.times > last], last, allowed):
+    if int(times.max()) - last > allowed:
+        for before, after in _silences(times[times > last], last, allowed):
             if not (clock.dated and abs(after / clock.resolution - time.time()) < _PRESENT):
                 raise _stray(addition, after, f"far ahead of the one before it, {clock.show(before)}")
-    if (
-        clock.dated
-        and (first := state.history.first_time) - int(addition.edges.times.min()) > _LATE * allowed
-    ):
-        for before, after in _silences(
-            addition.edges.times[addition.edges.times < first], first, _LATE * allowed
-        ):
+    first = state.history.first_time
+    if clock.dated and first - int(times.min()) > _LATE * allowed:
+        for before, after in _silences(times[times < first], first, _LATE * allowed):
             raise _stray(addition, before, f"long before the one after it, {clock.show(after)}")
 
 

@@ -5,13 +5,13 @@ from itertools import compress
 
 import numpy as np
 
-from dtrt.arrays import Flags, Ints
+from dtrt.arrays import Ints
 from dtrt.errors import FolderError, Hint, InputError
 from dtrt.features import FeatureBuilder
 from dtrt.features.affinity import NodeVectors
-from dtrt.history import Edges, History, NodeFeatures, Segment
+from dtrt.history import History, NodeFeatures, Segment
 from dtrt.live.applying import applied, observed
-from dtrt.live.tombstones import buried, earliest, tombstone
+from dtrt.live.tombstones import buried, earliest, is_forgotten, tombstone
 from dtrt.schema import Clock
 from dtrt.schema.nodes import Nodes
 from dtrt.storage.manifest import Tombstone
@@ -51,7 +51,9 @@ def forgetting(state: ModelState, removal: Removal, earlier: list[Tombstone]) ->
             sides = [list(compress(ids, ~other)) for other in known[::-1]]
     if removal.before is None:
         return tombstone(state, sides, None)
-    before = state.schema.clock.tick_shown(removal.clock.show(removal.before))
+    before: int | None = removal.before
+    if removal.clock != state.schema.clock:
+        before = state.schema.clock.tick_shown(removal.clock.show(removal.before))
     if before is None:
         raise FolderError("The folder was retrained on times of another kind. Load it and forget again.")
     return tombstone(state, sides, before - state.features.grid.slack)
@@ -61,16 +63,10 @@ def without(state: ModelState, tombstones: list[Tombstone]) -> ModelState:
     """The state without what these record. Nothing in it shows that it was there."""
     gone = buried(tombstones, state.nodes.ids[: len(state.nodes)], state.nodes.is_item())
     start = earliest(tombstones, state.schema.clock)
-    start = state.history.first_time if start is None else start
-
-    def stays(edges: Edges) -> Flags:
-        kept: Flags = ~gone[edges.ends].any(axis=1) & (edges.times >= start)
-        return kept
-
     base = state.history.segments[0].edges
-    base = base[stays(base)]
+    base = base[~is_forgotten(base, gone, start)]
     later = observed(state)
-    later = later.only(stays(later.edges))
+    later = later.only(~is_forgotten(later.edges, gone, start))
     if not len(base) and not len(later):
         raise InputError("That would leave no edge, and a model needs one. Delete the folder instead.")
 
@@ -98,11 +94,12 @@ def without(state: ModelState, tombstones: list[Tombstone]) -> ModelState:
     )
 
 
-def _vectors_of(vectors: NodeVectors, nodes: Ints, start: int) -> NodeVectors:
+def _vectors_of(vectors: NodeVectors, nodes: Ints, start: int | None) -> NodeVectors:
     """Only these nodes' vectors, and none of a stage whose edges are all gone."""
     rows = np.zeros((len(vectors.rows), len(nodes) + 1), vectors.rows.dtype)
     rows[:, :-1] = vectors.rows[:, nodes]
-    rows[1:][vectors.until < start] = 0
+    if start is not None:
+        rows[1:][vectors.until < start] = 0
     used = np.zeros(vectors.table.shape[:2], bool)
     np.put_along_axis(used, rows, True, axis=1)
     return replace(vectors, rows=rows, table=vectors.table * used[:, :, None])

@@ -75,15 +75,14 @@ class LiveFolder(Generic[T]):
         self, addition: Addition, *, allow_gap: bool = False, skip_known: bool = False, save: bool = False
     ) -> Observed:
         with self._changing(save) as version:
-            before, forgotten = version.state, version.folder.manifest.forgotten
+            state = version.state
+            forgotten = version.folder.manifest.forgotten
             fresh = admitting.admitted(
-                before, forgotten, _translated(addition, before), allow_gap=allow_gap, skip_known=skip_known
+                state, forgotten, _translated(addition, state), allow_gap=allow_gap, skip_known=skip_known
             )
-            if fresh is not None:
-                version = _with(version, fresh)
+            version = _with(version, fresh)
             self.version = self._written(version) if save else version
-        added = len(version.state.history) - len(before.history)
-        return Observed(added, len(addition) - added, len(version.state.nodes) - len(before.nodes))
+        return Observed(len(fresh), len(addition) - len(fresh), len(version.state.nodes) - len(state.nodes))
 
     def handover(self) -> Handover:
         version = self.version

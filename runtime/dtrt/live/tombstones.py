@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dtrt.arrays import Flags
+from dtrt.history import Edges
 from dtrt.live.addition import Addition
 from dtrt.schema.clock import Clock
 from dtrt.storage.manifest import Tombstone
@@ -53,12 +54,16 @@ def earliest(tombstones: list[Tombstone], clock: Clock) -> int | None:
     return max((tick for tick in ticks if tick is not None), default=None)
 
 
+def is_forgotten(edges: Edges, gone: Flags, start: int | None) -> Flags:
+    """Which edges touch a node that is `gone`, or come before `start`."""
+    forgotten: Flags = gone[edges.ends[:, 0]] | gone[edges.ends[:, 1]]
+    return forgotten if start is None else forgotten | (edges.times < start)
+
+
 def surviving(addition: Addition, tombstones: list[Tombstone]) -> Addition:
     if not tombstones:
         return addition
     gone = buried(tombstones, addition.ids, addition.is_item)
     start = earliest(tombstones, addition.schema.clock)
-    dropped = gone[addition.edges.ends[:, 0]] | gone[addition.edges.ends[:, 1]]
-    if start is not None:
-        dropped |= addition.edges.times < start
+    dropped = is_forgotten(addition.edges, gone, start)
     return addition.passing_over(dropped).only_node_features(~gone[addition.featured_nodes])

@@ -100,9 +100,11 @@ class Clock:
         """The inverse of `show`, which may have been another clock's. None if this clock has no such time."""
         if "-" in shown[1:]:
             date, _, fraction = shown.partition(".")
-            value, kind = int(np.datetime64(date, "s").view(np.int64)) + Fraction(f"0.{fraction}"), DATE
+            value = int(np.datetime64(date, "s").view(np.int64)) + Fraction(f"0.{fraction}")
+            kind = DATE
         else:
-            value, kind = Fraction(shown), NUMBER
+            value = Fraction(shown)
+            kind = NUMBER
         whole, nano = divmod(int(value * NANO), NANO)
         ticks, kinds = replace(self, format=None).convert(Times(*np.array([[whole], [nano], [kind]])))
         return int(ticks[0]) if kinds[0] < BAD else None
@@ -124,7 +126,8 @@ def is_pattern(form: str | None) -> bool:
 def to_seconds(times: Times, unit: str | None) -> tuple[Ints, Ints]:
     """Whole seconds and nanoseconds, with each NUMBER counted in `unit`."""
     size = UNITS[unit or "s"]
-    whole, nano = times.whole, times.nano.astype(np.int64)
+    whole = times.whole
+    nano = times.nano.astype(np.int64)
     if size == NANO:
         return whole, nano
     if size > NANO:

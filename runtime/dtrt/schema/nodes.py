@@ -40,7 +40,7 @@ class Nodes:
 
     @property
     def destinations(self) -> int:
-        """How many nodes can be one."""
+        """How many nodes can be a destination."""
         return self._sides.count(1, 0, len(self)) if self.bipartite else len(self)
 
     def is_item(self, start: int = 0, stop: int | None = None) -> Flags:

@@ -91,7 +91,8 @@ def explain(predictor: Predictor, src: Any, dst: Any, time: Any, top: int) -> Ex
     query = predictor.queries(src, dst, time)
     if len(query) != 1 or top < 1:
         raise InputError("explain takes one pair, and a `top` of at least 1.")
-    ends, cutoff = query.ends[0], int(query.cutoffs[0])
+    ends = query.ends[0]
+    cutoff = int(query.cutoffs[0])
     positions = state.history.positions_of(ends)
     positions = positions[positions < state.history.count_before(query.cutoffs)]
     edges = state.history.at(positions)

@@ -134,9 +134,8 @@ class Recommender:
     def _allowed(self, sources: Ints, cutoff: int, row: Ints, node: Ints) -> tuple[Ints, Ints]:
         kept = (node != sources[row]) | (self._given is not None)
         if self._exclude_seen:
-            kept[
-                self._history.contacts(sources[row], node, np.zeros_like(row), np.array([[cutoff]])).rows
-            ] = False
+            seen = self._history.contacts(sources[row], node, np.zeros_like(row), np.array([[cutoff]]))
+            kept[seen.rows] = False
         return row[kept], node[kept]
 
     def _best(self, rows: Ints, sources: Ints, cutoff: int, row: Ints, node: Ints) -> Recommendations:
@@ -144,7 +143,8 @@ class Recommender:
         logits = self._predictor.run(queries)
         place = ranks(changes(row))
         best = np.lexsort((-logits, row))[place < self.k]
-        known, count = self._nodes.ids, len(self._nodes)
+        known = self._nodes.ids
+        count = len(self._nodes)
         ids = [known[at] if at < count else self._strangers[at - count] for at in node[best].tolist()]
         scores = self._predictor.state.calibration(logits[best])
         cold = self._predictor.cold(queries[best])

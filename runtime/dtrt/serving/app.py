@@ -176,5 +176,6 @@ async def _follow(scorer: Scorer, seconds: float) -> None:
             await asyncio.to_thread(scorer.refresh)
             last = ""
         except (DtrtError, OSError) as error:
-            if last != (last := str(error)):
+            if str(error) != last:
                 _log.warning("Still serving the model as it was: %s", error)
+            last = str(error)

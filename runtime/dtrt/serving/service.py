@@ -55,7 +55,8 @@ class Service:
             if isinstance(query, Exception):
                 replies.append(query)
             else:
-                start, stop = stop, stop + len(query)
+                start = stop
+                stop = stop + len(query)
                 replies.append({"scores": scores[start:stop], "cold": cold[start:stop]})
         return replies
 

@@ -54,9 +54,7 @@ class Folder:
         file = Path(path) / MANIFEST
         if not file.is_file():
             raise FolderError(
-                f"There is no model in {path}. Run `dtformer train`",
-                Hint(", or give its folder with {}", "model"),
-                ".",
+                f"There is no model in {path}. Run `dtformer train`, or give its folder", WITH_MODEL, "."
             )
         try:
             plain = json.loads(file.read_bytes())
@@ -139,7 +137,8 @@ def reading(path: str | os.PathLike[str], read: Callable[[Folder], T]) -> T:
         try:
             return read(folder)
         except (FolderError, FileNotFoundError):
-            earlier, folder = folder, Folder.open(path)
+            earlier = folder
+            folder = Folder.open(path)
             if folder.manifest == earlier.manifest:
                 raise
 

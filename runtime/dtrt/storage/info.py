@@ -10,7 +10,9 @@ def describe(folder: Folder) -> dict[str, Any]:
     manifest = folder.manifest
     state = ModelState.load(folder)
     folder.check()
-    schema, history, facts = state.schema, state.history, state.facts()
+    schema = state.schema
+    history = state.history
+    facts = state.facts()
     return {
         "format_version": manifest.format_version,
         **{key: facts[key] for key in ("edges", "nodes", "snapshots")},

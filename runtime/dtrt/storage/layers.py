@@ -63,7 +63,7 @@ class Layer:
                 json.dumps(nodes.ids[self.nodes.start : self.nodes.stop]).encode(), np.uint8
             ),
             "is_item": nodes.is_item(self.nodes.start, self.nodes.stop),
-            "described": self.featured_nodes,
+            "described": self.featured_nodes,  # Their name in the stored format.
             "node_features": self.node_features,
             "receipts": self.receipts.view(np.uint8),
         }

@@ -16,6 +16,7 @@ from dtrt.storage.calibration import Calibration
 from dtrt.storage.folder import OBSERVED, WEIGHTS, Content, Folder
 from dtrt.storage.layers import Layer
 
+_IDS = "ids.json"
 _HISTORY, _VECTORS = "history_", "vectors_"
 
 
@@ -61,7 +62,7 @@ class ModelState:
         manifest = folder.manifest
         schema = manifest.schema
         nodes = Nodes(
-            json.loads(folder.read("ids.json")), folder.array("is_item.npy") if schema.bipartite else None
+            json.loads(folder.read(_IDS)), folder.array("is_item.npy") if schema.bipartite else None
         )
 
         def arrays(prefix: str) -> Tensors:
@@ -120,7 +121,7 @@ class ModelState:
 
     def files(self) -> dict[str, Content]:
         trained = self.history.node_features.trained
-        files: dict[str, Content] = {"ids.json": json.dumps(self.nodes.ids[: len(trained)]).encode()}
+        files: dict[str, Content] = {_IDS: json.dumps(self.nodes.ids[: len(trained)]).encode()}
         if self.nodes.bipartite:
             files["is_item.npy"] = self.nodes.is_item(0, len(trained))
         if self.features.vectors:
@@ -140,7 +141,7 @@ def layer_name(at: int) -> str:
 
 def trained_files(folder: Folder) -> dict[str, str]:
     """The files that only training and forgetting change."""
-    names = [WEIGHTS, "ids.json", *folder.names(_HISTORY), *folder.names(_VECTORS)]
+    names = [WEIGHTS, _IDS, *folder.names(_HISTORY), *folder.names(_VECTORS)]
     return {name: folder.manifest.files[name] for name in names}
 
 

@@ -38,7 +38,8 @@ def key(name: str) -> str:
 
 def _having(names: Sequence[str], vocabulary: str, *, loose: bool = False) -> list[int]:
     """Columns called by one of these words, with fillers such as "id", or (loose) with any other word."""
-    wanted, fillers = vocabulary.split(), "|".join(_FILLERS.split())
+    wanted = vocabulary.split()
+    fillers = "|".join(_FILLERS.split())
     pattern = re.compile(f"({fillers})?({'|'.join(wanted)})({fillers})*")
     return [
         column

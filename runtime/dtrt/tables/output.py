@@ -17,17 +17,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dtrt.arrays import Flags, Floats
-from dtrt.errors import Hint, InputError
+from dtrt.errors import InputError
 from dtrt.storage.syncing import sync_file, sync_folder
 from dtrt.tables import arrow
 from dtrt.tables.arrow import Column
 from dtrt.tables.formats import duck
-from dtrt.tables.options import OUTPUT_FORMATS
+from dtrt.tables.options import OTHER_OUT, OUTPUT_FORMATS
 from dtrt.tables.parsing.numbers import SIGNED
 from dtrt.tables.readers.pairs import PairChunk
 from dtrt.tables.table import count, quoted
 
-OTHER_OUT = Hint(" Pass another {}.", "out")
 PARTIAL = ".dtrt-{}.partial"
 _SUFFIXES = {
     ".tsv": "tsv",
@@ -93,7 +92,8 @@ class Writer:
 
     def _unique(self, names: list[str], added: int) -> list[str]:
         """Rename input columns that clash, so that the added columns always have their own names."""
-        unique, taken = list(names), set[str]()
+        unique = list(names)
+        taken = set[str]()
         for i in sorted(range(len(names)), key=lambda i: i < len(names) - added):
             if not names[i] and self._form in ("parquet", "jsonl"):
                 unique[i] = f"column_{i + 1}"

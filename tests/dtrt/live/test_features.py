@@ -184,3 +184,13 @@ def test_sources_do_not_count_as_candidates(trained):
         Scorer.load(trained, "cpu").predictor, 10, None, exclude_seen=False, exact=False
     )
     assert recommender.pairs_per_source == 20
+
+
+def test_node_features_that_come_with_the_training_log_count_but_revive_no_forgotten_node(folder):
+    scorer = Scorer.load(folder, "cpu")
+    scorer.forget(3, side="dst")
+    before = scorer.score(0, 5)
+    dearer = ITEMS[:20].assign(price=9.0)
+    result = scorer.observe(OLD.user, OLD.item, OLD.day, edge_features=OLD, node_features=dearer, key="again")
+    assert (result.added, result.new_nodes) == (0, 0)
+    assert scorer.score(0, 5) != before

@@ -24,10 +24,8 @@ def device_number(device: object) -> int | None:
         return None
     if match := re.fullmatch(r"(?:cuda:)?([0-9]{1,4})", str(device)):
         return int(match[1])
-    remedy = (
-        Hint(" Use {}.", "backend", "cpu") if str(device) == "cpu" else " Give its number, as in 1 or cuda:1."
-    )
-    raise InputError(f"{device!r} is not an NVIDIA GPU.", remedy)
+    on_cpu = Hint(" Use {} for the CPU.", "backend", "cpu") if str(device) == "cpu" else ""
+    raise InputError(f"{device!r} is not an NVIDIA GPU. Give its number, as in 1 or cuda:1.", on_cpu)
 
 
 class Gpu:

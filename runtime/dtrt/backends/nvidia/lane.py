@@ -44,7 +44,8 @@ class Lane:
         self._dtypes = {name: array.dtype for name, array in inputs.items()}
         self._largest = graphs.input_shapes(pairs)
         input_size = sum(aligned_size(shape, self._dtypes[name]) for name, shape in self._largest.items())
-        self._pinned_inputs, self._device_inputs = stream.pin(input_size), stream.allocate(input_size)
+        self._pinned_inputs = stream.pin(input_size)
+        self._device_inputs = stream.allocate(input_size)
         self._outputs: DeviceArrays = {}
         for name, array in outputs.items():
             shape = (pairs, *array.shape[1:])
@@ -92,7 +93,8 @@ class Lane:
 
     def _lay_out(self, shapes: dict[str, tuple[int, ...]]) -> tuple[DeviceArrays, int]:
         """Where the inputs and outputs of one batch go, and the bytes that the inputs take, end to end."""
-        arrays, size = {}, 0
+        arrays = {}
+        size = 0
         for name, shape in shapes.items():
             arrays[name] = DeviceArray(self._device_inputs + size, shape, self._dtypes[name])
             size += aligned_size(shape, self._dtypes[name])

@@ -45,12 +45,15 @@ def open_tensorrt(graphs: OnnxGraphs, threads: int, device: int | None, *, retry
         except BackendError as error:
             if not retry:
                 raise BackendError(error, ". To try new engines, run `dtrt build`") from error
-            _log.warning("The stored engines do not work here: %s.", error)
+            _log.warning("The stored engines do not work here: %s.", error.without_hints)
     plans = engines.build()
     try:
         engines.keep(plans)  # Before their check, so that a failure does not cost a build on every load.
     except FolderError as error:
-        _log.warning("The new engines could not be stored, so the next load will build them again: %s", error)
+        _log.warning(
+            "The new engines could not be stored, so the next load will build them again: %s",
+            error.without_hints,
+        )
     return load(plans)
 
 
@@ -158,7 +161,8 @@ class _Chain:
             for name in engine.inputs:
                 engine.check(context.set_input_shape(name, arrays[name].shape), "take the shape of", name)
             for name in engine.outputs.keys() - arrays.keys():
-                shape, dtype = tuple(context.get_tensor_shape(name)), engine.outputs[name]
+                shape = tuple(context.get_tensor_shape(name))
+                dtype = engine.outputs[name]
                 engine.check(min(shape, default=-1) > 0, "work out the shape of", name)
                 if name not in self._between:
                     self._between[name] = self._stream.allocate(aligned_size(shape, dtype))

@@ -30,7 +30,9 @@ def fit_clock(times: Times, unit: str | None, form: str | None, place: Callable[
         low, high = _span(times)
     kind = NUMBER if NUMBER in times.kind else DATE
     if kind == DATE:
-        unit, dated, least = unit if unit in UNITS else "s", True, 0
+        unit = unit if unit in UNITS else "s"
+        dated = True
+        least = 0
     else:
         unit = None if unit == "steps" else unit or _guess_unit(times, low, high, place)
         start = 10**8 * NANO // UNITS[unit or "s"]  # March 1973.

@@ -38,7 +38,8 @@ def open_delimited(
     lines = next(blocks).decode().split("\n")
     separator, top = options.separator, 0
     if re.fullmatch(r"sep=.", lines[0]):  # Excel's own hint.
-        separator, top = separator or lines[0][-1], 1
+        separator = separator or lines[0][-1]
+        top = 1
     while top < len(lines) and _COMMENT.match(lines[top]):
         top += 1
     comments = [line for line in lines[:top] if line.strip()]

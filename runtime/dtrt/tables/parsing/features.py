@@ -44,7 +44,8 @@ def parse_feature(
     table: Table, rows: Rows, column: int, cells: Column, decimal: str | None, kind: str | None
 ) -> Feature:
     """Read a column as `kind` ("numbers" or "labels"), or as what most of its cells are."""
-    name, label = feature_name(table, column), table.label(column)
+    name = feature_name(table, column)
+    label = table.label(column)
     if kind != "labels":
         # Where commas may be decimal, "1.234" may be a whole number.
         doubt = arrow.is_text(cells) and (decimal == "," or (decimal is None and table.separator == ";"))
@@ -148,9 +149,11 @@ def _decimal_mark(table: Table, rows: Rows, label: str, text: Column) -> str:
         return "."
     at = int(np.argmax(doubtful))
     raise InputError(
-        f"{table.place(int(rows.numbers[at]))}: {quoted(text[at])} in {label} can be read in two ways.",
-        Hint(" Pass {}", "decimal", ","),
-        Hint(" or {} to say which is the decimal mark.", "decimal", "."),
+        f"{table.place(int(rows.numbers[at]))}: {quoted(text[at])} in {label} can be read in two ways. "
+        "Write plain numbers",
+        Hint(", or pass {}", "decimal", ","),
+        Hint(" or {} to say which is the decimal mark", "decimal", "."),
+        ".",
     )
 
 

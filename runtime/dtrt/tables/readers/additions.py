@@ -35,10 +35,10 @@ def build_addition(
     is_target = np.arange(len(sources) + len(targets)) >= len(sources)
     edges = replace(edges, ends=edges.ends + np.array([0, len(sources)]))
     addition = Addition.of(schema, sources + targets, is_target & schema.bipartite, edges)
-    if key is not None:
-        addition = addition.keyed(key, feature_hashes)
     if edge_ids is not None:
-        addition = addition.identified(*edge_ids)
+        addition = replace(addition.identified(*edge_ids), has_key=key is not None)
+    elif key is not None:
+        addition = addition.keyed(key, feature_hashes)
     if not (node_sources := listed_sources(options.node_features)):
         return addition, []
     from dtrt.tables.readers.new_features import encode_node_features

@@ -46,7 +46,8 @@ class EdgeFeatures:
         if wanted is None:
             self._block = [i for i, name in enumerate(table.names) if key(name).startswith(_JODIE)]
             if len(self._block) == 1:
-                self.columns, self._block = self._block, []
+                self.columns = self._block
+                self._block = []
             wanted = dyglib_array(table, source, ".npy")
         if isinstance(wanted, np.ndarray | os.PathLike) or (
             isinstance(wanted, str) and wanted.lower().endswith(".npy")

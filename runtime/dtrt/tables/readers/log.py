@@ -119,7 +119,8 @@ def read_log(source: Source, options: ReadOptions = DEFAULTS) -> Log:
         ]
 
     if not rows.good.all():
-        ticks, features = ticks[rows.good], [feature.take(np.flatnonzero(rows.good)) for feature in features]
+        ticks = ticks[rows.good]
+        features = [feature.take(np.flatnonzero(rows.good)) for feature in features]
     src, dst = (arrow.keep(column, rows.good) for column in rows.columns[:2])
     del rows
     sides = [column_ids(src), column_ids(dst)] if bipartite else [column_ids(src, dst)]

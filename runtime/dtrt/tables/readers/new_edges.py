@@ -18,6 +18,7 @@ from dtrt.tables.readers.new_features import encode_columns, feature_columns
 from dtrt.tables.readers.pairs import read_pairs
 from dtrt.tables.table import Table, gather
 
+_NAME_COLUMNS = Hint(", name the columns in {}", "edge_features")
 _ID_COLUMNS = ("edgeid", "eventid")
 
 
@@ -33,7 +34,7 @@ def read_addition(
                 f"{table.name}: an edge needs a time. It has {listing(table)}.", Hint(" Pass {}.", "time")
             )
         encoders = [] if options.edge_features == "none" else schema.edge_encoders
-        columns = options.edge_features or feature_columns(table, schema, encoders)
+        columns = options.edge_features or feature_columns(table, schema, encoders, _NAME_COLUMNS)
         if options.edge_features is None:
             encoders = [encoder for encoder in encoders if encoder.width]
         wanted = EdgeFeatures(table, roles, source, replace(options, edge_features=columns))

@@ -27,7 +27,7 @@ from dtrt.tables.table import Table, gather, quoted, shorten
 _WITHOUT = Hint(", or pass {} to store them as missing", "edge_features", "none")
 
 
-def feature_columns(table: Table, schema: Schema, chosen: Sequence[Encoder]) -> Any:
+def feature_columns(table: Table, schema: Schema, chosen: Sequence[Encoder], *remedies: Hint) -> Any:
     """The training file's feature columns in this one. None leaves it to a known layout."""
     wanted = [encoder.column for encoder in chosen if encoder.width]
     if wanted in (["features"], ["array"]) and wanted[0] not in schema.columns:
@@ -41,7 +41,7 @@ def feature_columns(table: Table, schema: Schema, chosen: Sequence[Encoder]) -> 
             raise InputError(
                 f"{table.name} lacks the model's edge feature {quoted(name)}. It has {listing(table)}. "
                 "Add it",
-                Hint(", name the columns in {}", "edge_features"),
+                *remedies,
                 _WITHOUT,
                 ".",
             ) from None

@@ -22,7 +22,7 @@ from dtrt.tables.parsing.features import feature_name, load_matrix, parse_featur
 from dtrt.tables.parsing.ids import id_text
 from dtrt.tables.table import Rows, Table, gather, quoted, shorten
 
-_WHICH_SIDE = (Hint(" Pass {}", "node_side", "src"), Hint(" or {}.", "node_side", "dst"))
+_WHICH_SIDE = (Hint(", or pass {}", "node_side", "src"), Hint(" or {}", "node_side", "dst"))
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,9 @@ def _id_column(table: Table, rows: Rows, options: ReadOptions, known: set[str], 
     if len(best) == 1 and max(hits):
         return best[0]
     raise InputError(
-        f"{table.name}: cannot tell which column holds the ids. It has {listing(table, rows)}.",
-        Hint(" Pass {}.", "node_id"),
+        f"{table.name}: cannot tell which column holds the ids. It has {listing(table, rows)}. Call it node_id",
+        Hint(", or pass {}", "node_id"),
+        ".",
     )
 
 
@@ -128,7 +129,11 @@ def _side(
             ".",
         )
     if len(matching) > 1:
-        raise InputError(f"{name}: its ids match both sources and items.", *_WHICH_SIDE)
+        raise InputError(
+            f"{name}: its ids match both sources and items. Name its column of ids as in the edges",
+            *_WHICH_SIDE,
+            ".",
+        )
     return matching[0]
 
 
@@ -140,7 +145,7 @@ def _read_matrix(source: Source, options: ReadOptions, sides: list[set[str]]) ->
     if len(sides) == 2 and options.node_side is not None:
         chosen = [names.ROLES.index(options.node_side)]
     elif len(sides) == 2 and not sides[0].isdisjoint(sides[1]):
-        raise InputError(f"{name}: sources and items share ids.", *_WHICH_SIDE)
+        raise InputError(f"{name}: sources and items share ids. Give a table", *_WHICH_SIDE, ".")
     ids = sorted(set().union(*(sides[side] for side in chosen)))
     for text in ids:
         if not (text.isdecimal() and len(text) < 19 and int(text) < len(matrix)):
