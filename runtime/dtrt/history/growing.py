@@ -53,7 +53,7 @@ def merged(history: History) -> History:
     *rest, older, newer = history.segments
     old_before, old_firsts, old_revokes = older.on_older
     before, new_firsts, revokes = newer.on_older
-    passed = older.places.searchsorted(before)
+    passed = older.stacked_positions.searchsorted(before)
     slots = passed + np.arange(len(newer))
     from_older = np.ones(len(older) + len(newer), bool)
     from_older[slots] = False

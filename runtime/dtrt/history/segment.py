@@ -105,7 +105,7 @@ class Segment:
         return self.before, self.firsts, self.revokes
 
     @cached_property
-    def places(self) -> Ints:
+    def stacked_positions(self) -> Ints:
         """Each edge's position among the edges of this segment and the older ones."""
         return np.arange(len(self)) + (0 if self.before is None else self.before)
 

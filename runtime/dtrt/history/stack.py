@@ -94,7 +94,7 @@ class History:
     def positions(self, level: int, local: Ints) -> Ints:
         """The positions in the whole history of some of one segment's edges."""
         if self.segments[level].before is not None:
-            local = self.segments[level].places.take(local)
+            local = self.segments[level].stacked_positions.take(local)
         for newer in self.segments[level + 1 :]:
             before, _, _ = newer.on_older
             local = local + before.searchsorted(local, "right")
@@ -103,7 +103,7 @@ class History:
     def shares(self, visible: Ints) -> Iterator[tuple[Segment, Ints]]:
         """How many of the first `visible` edges lie in each segment."""
         for _, segment in reversed(self.filled):
-            share = visible if segment.before is None else segment.places.searchsorted(visible)
+            share = visible if segment.before is None else segment.stacked_positions.searchsorted(visible)
             yield segment, share
             visible = visible - share
 

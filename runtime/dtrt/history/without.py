@@ -26,7 +26,7 @@ def without_each(
     positions = np.append(positions, len(whole))
     for row in rows:
         local = growing.extended(base, edges[rows[rows != row]], names, symmetric=False)
-        places = np.concatenate([positions[:row], positions[row + 1 :] - 1])
+        whole_positions = np.concatenate([positions[:row], positions[row + 1 :] - 1])
         yield _Without(
             local.segments,
             local.node_features,
@@ -34,7 +34,7 @@ def without_each(
             local.revoked,
             whole,
             edges[row[None]],
-            places,
+            whole_positions,
         )
 
 
@@ -44,7 +44,7 @@ class _Without(History):
 
     whole: History
     removed: Edges
-    places: Ints
+    whole_positions: Ints
     """The position in the whole, less that edge, of each edge here."""
 
     @cached_property
@@ -56,10 +56,10 @@ class _Without(History):
         return counts
 
     def positions(self, level: int, local: Ints) -> Ints:
-        return self.places.take(super().positions(level, local))
+        return self.whole_positions.take(super().positions(level, local))
 
     def shares(self, visible: Ints) -> Iterator[tuple[Segment, Ints]]:
-        return super().shares(self.places.searchsorted(visible))
+        return super().shares(self.whole_positions.searchsorted(visible))
 
     def totals(self, nodes: Ints, column: Ints, boundaries: Ints) -> Ints:
         entries = (nodes[:, None] == self.removed.ends[0]).sum(axis=1)
