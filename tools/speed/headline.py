@@ -93,9 +93,7 @@ def measure(
     )
     if large:
         on = {"model": large / "model", "seed": seed}
-        table.add("Ten million edges: read and index", probe("read", edges=large / "edges.csv"))
-        table.add("Load them", probe("load", model=on["model"]))
-        table.add("Score on them", score(on["model"], 200_000), pairs=True)
+        table.add("`Scorer.score` on ten million edges", score(on["model"], 200_000), pairs=True)
         table.add("Observe, 1,000 edges a call", probe("observe", **on, count=1000, calls=1000))
         table.add("Observe one edge", probe("observe", **on, count=1, calls=20_000))
         table.add(

@@ -140,12 +140,11 @@ class Segment:
         """Everything to store, by its name in the folder."""
         arrays: Tensors = {"ends": self.ends, "times": self.times, "edge_features": self.edges.features}
         for field in fields(self):
-            name = field.name
             value = getattr(self, field.name)
             if isinstance(value, Runs):
-                arrays |= {f"{name}_keys": value.keys, f"{name}_starts": value.starts}
+                arrays |= {f"{field.name}_keys": value.keys, f"{field.name}_starts": value.starts}
             elif isinstance(value, np.ndarray):
-                arrays[name] = value
+                arrays[field.name] = value
         return arrays
 
     @classmethod
