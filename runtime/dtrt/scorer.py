@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,6 @@ from dtrt.backends import Backend, checked_choice, open_backend
 from dtrt.errors import DtrtError, InputError, naming_own_keywords
 from dtrt.live.live_folder import Handover, LiveFolder, Observed
 from dtrt.scoring.batches import default_threads
-from dtrt.scoring.explaining import Explanation, explain
 from dtrt.scoring.predictor import Predictor
 from dtrt.scoring.recommending import Recommender
 from dtrt.storage.folder import Folder
@@ -20,6 +19,9 @@ from dtrt.storage.graphs import OnnxGraphs
 from dtrt.storage.state import ModelState
 from dtrt.tables.readers.additions import from_columns
 from dtrt.tables.readers.removals import read_removal
+
+if TYPE_CHECKING:
+    from dtrt.scoring.explaining import Explanation
 
 
 class Scorer:
@@ -127,8 +129,10 @@ class Scorer:
             src, time
         )
 
-    def explain(self, src: Any, dst: Any, time: Any = None, *, top: int = 5) -> Explanation:
+    def explain(self, src: Any, dst: Any, time: Any = None, *, top: int = 5) -> "Explanation":
         """One pair's score, its past contacts and shared neighbours, and the edges that move the score most."""
+        from dtrt.scoring.explaining import explain
+
         return explain(self.predictor, src, dst, time, top)
 
     @naming_own_keywords

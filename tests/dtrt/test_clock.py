@@ -173,3 +173,9 @@ def test_a_shown_tick_is_read_back(tick, clock):
 def test_a_date_means_nothing_to_a_clock_of_steps():
     assert STEPS.tick_shown("2026-01-01") is None
     assert Clock(resolution=1000).tick_shown("1970-01-02 00:00:00.5") == 86_400_500
+
+
+@pytest.mark.parametrize("text", ["1E3", "1e100", "+1d"])
+def test_a_span_has_no_sign_and_only_a_short_exponent(text):
+    with pytest.raises(InputError, match="is not a span of time"):
+        read_span(Clock(), text)

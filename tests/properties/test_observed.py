@@ -113,7 +113,7 @@ def test_explain_removes_an_edge_as_if_it_had_never_been(log, chosen, pair, undi
     edges = state.history.at(positions)
     tried = np.arange(len(edges.times))[edges.times > -9][::2]
     for row, history in zip(
-        tried, without_each(state.history, positions, tried, cutoff, state.nodes.names), strict=True
+        tried, without_each(state.history, edges, positions, tried, cutoff, state.nodes.names), strict=True
     ):
         src, dst = map(int, state.nodes.names(edges.ends[row]))
         rest, edge = list(log), (src, dst, edges.times[row], edges.features[row, 0])

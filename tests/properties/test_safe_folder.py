@@ -126,3 +126,14 @@ def test_export_repairs_a_damaged_graph(own_model):
     dtexport.export(own_model)
     assert Scorer.load(own_model, "cpu").score(1, 2) == expected
     assert Scorer.load(own_model, "cpu", fp16=True).score(1, 2) == pytest.approx(expected, abs=0.02)
+
+
+def test_a_folder_that_cannot_be_listed_is_not_taken_for_an_empty_one(own_model, monkeypatch):
+    def refuse(_):
+        raise PermissionError(13, "Permission denied")
+
+    with monkeypatch.context() as patch:
+        for name in ("listdir", "scandir"):
+            patch.setattr(os, name, refuse)
+        with pytest.raises(PermissionError):
+            folders.check_destination(own_model, overwrite=False)

@@ -52,10 +52,11 @@ def recommend(
     state = predictor.state
     if len(sources) == 1 and not state.nodes.knows(sources[0]) and _names_file(sources[0]):
         file = sources[0]
+    read_options = ReadOptions(**reading)
     wanted = IdList([source.strip() for source in sources], [])
     if file is not None:
-        wanted = read_id_list(file, 0, state.schema, state.nodes, ReadOptions(**reading))
-    among = options.candidate_list(candidates, state, ReadOptions(**reading))
+        wanted = read_id_list(file, 0, state.schema, state.nodes, read_options)
+    among = options.candidate_list(candidates, state, read_options)
     recommender = Recommender(predictor, k, among and among.ids, exclude_seen=exclude_seen, exact=exact)
     with write_scores(out, format=out_format, escape=escape) as writer:
         writer.protect(among.stat if among else None)

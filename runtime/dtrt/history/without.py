@@ -14,10 +14,9 @@ from dtrt.history.stack import History
 
 
 def without_each(
-    whole: History, positions: Ints, rows: Ints, cutoff: int, names: growing.Names
+    whole: History, edges: Edges, positions: Ints, rows: Ints, cutoff: int, names: growing.Names
 ) -> Iterator[History]:
-    """`positions` are those of a pair's edges before its cutoff. For each of their `rows`, a history without it."""
-    edges = whole.at(positions)
+    """`edges` are a pair's before its cutoff, at these `positions`. For each of `rows`, a history without it."""
     rest = edges[~np.isin(np.arange(len(edges)), rows)]
     # A history needs an edge, so there is one more, just out of sight.
     unseen = replace(whole.at(np.zeros(1, np.int64)), times=np.array([cutoff]))

@@ -99,7 +99,7 @@ class Nodes:
     def number_integers(self, integers: Ints, side: int, unknown: Unknown) -> Ints:
         """`number` for ids that are the digits of these integers.
 
-        Making and hashing each one's text takes a fifth of the time to score on a large graph. So small integers are
+        Making and hashing each one's text adds a tenth to the time to score on a large graph. So small integers are
         cached, each as its index plus one.
         """
         cache = self._by_integer[side]

@@ -112,7 +112,7 @@ def explain(predictor: Predictor, src: Any, dst: Any, time: Any, top: int) -> Ex
     latest = [one.nonzero()[0][-reach:] for one in touches]
     tried = np.unique(np.concatenate([*latest, contacts[-top:], contacts[:1]]))
     score = float(predictor.scores(query)[0])
-    without = map(score_on, without_each(state.history, positions, tried, cutoff, state.nodes.names))
+    without = map(score_on, without_each(state.history, edges, positions, tried, cutoff, state.nodes.names))
     strongest = sorted(zip(without, tried.tolist(), strict=True), key=lambda one: -abs(one[0] - score))[:top]
     shared = _shared(edges, touches, ends)
     slack = features.grid.slack if features.settings.history == "event" else 0

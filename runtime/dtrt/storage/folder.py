@@ -150,7 +150,10 @@ def check_destination(path: Path, *, overwrite: bool) -> None:
         raise FolderError(
             f"{nearest} is not a folder that can be written to. Choose another", WITH_MODEL, "."
         )
-    names = {file.name for file in path.glob("*") if not file.match(f"{CHECKPOINT}*.state")}
+    there = (
+        path.iterdir() if path.exists() else ()
+    )  # Unlike glob, this fails on a folder that it cannot list.
+    names = {file.name for file in there if not file.match(f"{CHECKPOINT}*.state")}
     own = {name for name in names if _OWN_FILE.fullmatch(name)}
     if own and MANIFEST in names:
         if not overwrite:

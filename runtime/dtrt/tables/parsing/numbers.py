@@ -20,6 +20,8 @@ PLAIN = _SIGN + _DIGITS + _EXPONENT
 """As a program writes it."""
 BOUNDED = rf"{_SIGN}{_DIGITS}([eE][+-]?\d{{1,3}})?"
 """The same, with an exponent that is small enough to work out exactly."""
+SPAN_COUNT = r"(\d{1,30}\.?\d{0,30}|\.\d{1,30})(e[+-]?\d\d?)?"
+"""The number in a span of time such as "1.5h": unsigned, and short enough to work out exactly."""
 DECIMAL_COMMA = rf"^(\s*{_SIGN}\d+),(\d+{_EXPONENT}\s*)$"
 """A cell with a comma for its point. Groups 1 and 2 lie on either side of it."""
 GROUPED = {

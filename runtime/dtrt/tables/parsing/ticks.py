@@ -23,7 +23,7 @@ from dtrt.schema.clock import (
     Times,
     is_pattern,
 )
-from dtrt.tables.parsing.numbers import BOUNDED
+from dtrt.tables.parsing.numbers import SPAN_COUNT
 from dtrt.tables.parsing.values import as_column
 
 _SPANS = UNITS | {"w": 7 * UNITS["d"]}
@@ -62,10 +62,10 @@ def read_ticks(clock: Clock, values: Any) -> Ints:
 
 def read_span(clock: Clock, text: str) -> int:
     """Ticks in a span such as "1d" or "1.5h", or in a bare number of the file's own unit."""
-    match = re.fullmatch(rf"\s*(?![+-])(?P<count>{BOUNDED})\s*(?P<word>[a-zA-Z]*)\s*", str(text))
+    match = re.fullmatch(rf"\s*(?P<count>{SPAN_COUNT})\s*(?P<word>[a-zA-Z]*)\s*", str(text))
     word = match["word"] if match else ""
     suffix = _SPAN_WORDS.get(word.removesuffix("s"), word)
-    if not match or len(match["count"]) > 64 or (suffix and suffix not in _SPANS):
+    if not match or (suffix and suffix not in _SPANS):
         raise InputError(f"{text!r} is not a span of time. Write it like 90s, 15m, 6h, 1d, 2w or 30d.")
     if suffix and clock.unit is None:
         raise InputError(
