@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 from dtrt.extras import require
 
 if TYPE_CHECKING:
+    from dtformer.api import retrain, train
     from dtformer.evaluation import evaluate
-    from dtformer.training.pipeline import train
 
-__all__ = ["evaluate", "train"]
+__all__ = ["evaluate", "retrain", "train"]
+_TRAINING = ("dtformer.api", ["torch", "tqdm", "onnx", "onnxscript"])
 _HOMES = {
     "evaluate": ("dtformer.evaluation", ["tqdm"]),
-    "train": ("dtformer.training.pipeline", ["torch", "tqdm"]),
+    "retrain": _TRAINING,
+    "train": _TRAINING,
 }
 
 

@@ -3,9 +3,11 @@
 import json
 import os
 import re
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,9 +16,13 @@ import dtformer
 from dtformer.settings import PRESETS, Settings, read_config
 from dtrt import backends
 from dtrt.cli.group import Commands, device_option, model_option, notice
-from dtrt.cli.reading import log_options
-from dtrt.live import retraining
+from dtrt.cli.options import allow_gap_option
+from dtrt.cli.reading import Command, log_options, with_options
+from dtrt.live import replacing
 from dtrt.storage.folder import Folder
+
+if TYPE_CHECKING:
+    from dtformer.training.pipeline import Report
 
 _progress_option = click.option("--progress/--no-progress", default=True, help="Show progress bars.")
 
@@ -28,10 +34,58 @@ def _shares(text: str) -> tuple[float, ...]:
         raise ValueError(f"give three shares, such as 70/15/15, not {text!r}.") from None
 
 
+def _training_options(command: Command) -> Command:
+    options = [
+        click.option(
+            "--history", type=click.Choice(["snapshot", "event"]), help="See earlier snapshots or edges."
+        ),
+        click.option(
+            "--intersect", type=click.Choice(["sum", "mlp", "gru"]), help="How shared neighbours are encoded."
+        ),
+        click.option("--split", type=_shares, metavar="A/B/C", help="Training, validation and test."),
+        click.option(
+            "--refit/--no-refit",
+            default=None,
+            help="For deployment: train on all but a short tail, with no test.",
+        ),
+        click.option("--epochs", type=int, help="The most epochs to train for."),
+        click.option("--seed", type=int, help="The same seed gives the same model."),
+        click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N."),
+        click.option("--config", type=click.Path(path_type=Path), help="A TOML file of settings."),
+        click.option("--resume", is_flag=True, help="Continue an interrupted run of the same command."),
+        click.option(
+            "--mixed-precision/--no-mixed-precision", default=None, help="Compute each step in bfloat16."
+        ),
+        _progress_option,
+    ]
+    return with_options(options, command)
+
+
+def _changes(
+    config: Path | None, check: Callable[[dict[str, Any]], Settings], options: dict[str, Any]
+) -> dict[str, Any]:
+    """The file's settings, under the options that were given."""
+    changes = read_config(config) if config else {}
+    check(changes)  # A file may hold settings only, and not `overwrite`, say.
+    return changes | {name: value for name, value in options.items() if value is not None}
+
+
+def _show(report: "Report", model: Path) -> None:
+    if os.environ.get("RANK", "0") != "0" and "TORCHELASTIC_RUN_ID" in os.environ:
+        return
+    folder = Folder.open(model)
+    back = " `dtrt rollback` goes back to the one before." if folder.manifest.previous_files else ""
+    notice(
+        f"Saved epoch {report.best_epoch} of {len(report.epochs)} as model {folder.name}, ready to score.{back}"
+    )
+    if report.test:
+        click.echo(report.test.text(groups=("overall",)))
+
+
 @click.group(cls=Commands)
 @click.version_option(package_name="dtformer")
 def main() -> None:
-    """Train a link predictor on a log of edges, and export it for `dtrt`."""
+    """Train a link predictor on a log of edges, for `dtrt` to score with."""
 
 
 @main.command()
@@ -41,54 +95,40 @@ def main() -> None:
 @click.option(
     "--snapshots", type=int, metavar="N", help="Cut the log into this many equal snapshots instead."
 )
-@click.option(
-    "--history", type=click.Choice(["snapshot", "event"]), help="See earlier snapshots (default) or edges."
-)
 @click.option("--preset", type=click.Choice(list(PRESETS)), default="default", show_default=True)
-@click.option(
-    "--intersect", type=click.Choice(["sum", "mlp", "gru"]), help="How shared neighbours are encoded."
-)
-@click.option(
-    "--split", type=_shares, metavar="A/B/C", help="Training, validation and test. Default: 80/10/10."
-)
-@click.option(
-    "--refit", is_flag=True, default=None, help="For deployment: train on all but a short tail, with no test."
-)
-@click.option("--epochs", type=int, help="The most epochs to train for.")
-@click.option("--seed", type=int, help="The same seed gives the same model. Default: 0.")
-@click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
-@click.option(
-    "--config", type=click.Path(path_type=Path), help="A TOML file of settings that change the preset's."
-)
 @click.option("--overwrite", is_flag=True, help="Replace the model in the folder, once the new one is ready.")
 @click.option(
     "--observed",
-    type=click.Choice(retraining.CHOICES),
+    type=click.Choice(replacing.CHOICES),
     help="With --overwrite: what becomes of observed edges that EDGES lacks.",
 )
-@click.option("--resume", is_flag=True, help="Continue an interrupted run of the same command.")
-@click.option("--mixed-precision", is_flag=True, default=None, help="Compute each step in bfloat16.")
-@_progress_option
+@allow_gap_option
+@_training_options
 @log_options
 def train(edges: str, model: Path, config: Path | None, **options: Any) -> None:
     """Train on EDGES (- for stdin): rows of a source, a destination and a time."""
-    changes = read_config(config) if config else {}
-    Settings.of(options["preset"], changes)  # A file may hold settings only, and not `overwrite`, say.
-    given = {name: value for name, value in options.items() if value is not None}
-    report = dtformer.train(edges, model, **changes | given)
-    if os.environ.get("RANK", "0") != "0" and "TORCHELASTIC_RUN_ID" in os.environ:
-        return
-    notice(
-        f"Saved epoch {report.best_epoch} of {len(report.epochs)}. Next, run `dtformer export --model {model}`."
-    )
-    if report.test:
-        click.echo(report.test.text(groups=("overall",)))
+    changes = _changes(config, partial(Settings.of, options["preset"]), options)
+    _show(dtformer.train(edges, model, **changes), model)
+
+
+@main.command()
+@model_option
+@_training_options
+def retrain(model: Path, config: Path | None, **options: Any) -> None:
+    """Train anew on the folder's own history, with its own settings. It goes on serving meanwhile."""
+    changes = _changes(config, partial(Settings.saved, Folder.open(model).manifest.settings), options)
+    _show(dtformer.retrain(model, **changes), model)
 
 
 @main.command()
 @model_option
 @click.option("--protocol", metavar="NAME", default="default", help="default, paper, roland, tgb or all.")
 @click.option("--split", type=click.Choice(["test", "validation"]), default="test", show_default=True)
+@click.option(
+    "--since",
+    metavar="TIME",
+    help="Take the edges from a time, or of the last 7d, say, beside training's figures.",
+)
 @click.option("--edges", type=int, help="Evaluate a seeded sample of this many. Default: all.")
 @click.option("--negatives", type=int, default=1000, show_default=True)
 @click.option("--seed", type=int, default=0, show_default=True)
@@ -100,8 +140,8 @@ def train(edges: str, model: Path, config: Path | None, **options: Any) -> None:
 )
 @_progress_option
 def evaluate(model: Path, as_json: bool, **options: Any) -> None:
-    """Rank held-out edges, beside EdgeBank, recency and popularity. Exports the model first if it needs to."""
-    if not Folder.open(model).manifest.exports:
+    """Rank held-out edges, beside EdgeBank, recency and popularity."""
+    if not Folder.open(model).manifest.exports:  # An older version trained it.
         dtexport.export(model)
     result = dtformer.evaluate(model, **options)
     click.echo(json.dumps(asdict(result), indent=2) if as_json else result)
@@ -113,7 +153,7 @@ def evaluate(model: Path, as_json: bool, **options: Any) -> None:
 @click.option("--fp16", is_flag=True, help="Also make half-precision graphs and, with --trt, engines.")
 @device_option
 def export(model: Path, trt: bool, fp16: bool, device: str | None) -> None:
-    """Add ONNX graphs to the model folder, after checking them against PyTorch."""
+    """Add TensorRT engines or half precision to the model folder, and any ONNX graphs that it lacks."""
     for file in dtexport.export(model, trt=trt, fp16=fp16, device=device):
         click.echo(file)
 

@@ -10,6 +10,8 @@ from typing import Any, Self
 from dtrt.errors import InputError
 from dtrt.features.settings import FeatureSettings, Section
 
+_MOST_NEGATIVES = 1000
+_MOST_PAIRS = 2**24
 _WHERE_SETTINGS_ARE = (
     "docs/settings.md lists them. They take no [tables], and the preset and the snapshot are not among them."
 )
@@ -150,6 +152,31 @@ class Settings:
             hint = f"Did you mean {close[0]}?" if close else _WHERE_SETTINGS_ARE
             raise InputError(f"There is no setting {name!r}. {hint}")
         return settings
+
+    @classmethod
+    def saved(cls, values: Mapping[str, Any], changes: Mapping[str, Any] | None = None) -> Self:
+        """A folder's settings, with some changed."""
+        changes = dict(changes or {})
+        if changes.get("refit"):
+            changes.setdefault("split", TrainingSettings.split)
+        # On top of the paper preset, which changes nothing: a setting added later must mean what its absence meant.
+        return cls.of("paper", {**values, **changes})
+
+    def check_size(self) -> None:
+        """Refuse to train with what would exhaust the memory. A model that is already trained is not held to this."""
+        training = self.training
+        training.require_at_most(_MOST_NEGATIVES, "negatives")
+        for name in ("batch_edges", "validation_edges"):
+            training.require_at_most(_MOST_PAIRS // (1 + training.negatives), name)
+        lengths = [
+            (self.features, "ages", 4096),
+            (self.features, "summary_spans", 64),
+            (self.network, "patch_sizes", 16),
+            (self.network, "head_widths", 16),
+        ]
+        for section, name, most in lengths:
+            if len(getattr(section, name)) > most:
+                raise InputError(f"Setting {name} may list at most {most:,} values.")
 
     def flat(self) -> dict[str, Any]:
         return asdict(self.features) | asdict(self.network) | asdict(self.training)

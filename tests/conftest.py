@@ -6,10 +6,11 @@ from hypothesis import HealthCheck, settings
 
 import dtexport
 import dtformer
+from dtexport import publishing
 from dtformer.data.synthetic import generate_log, write_log
-from tests.support import hollow_cuda
+from tests.support import hollow_cuda, retracing
 from tests.support.fake_gpu import FakeGpu
-from tests.support.models import QUICK
+from tests.support.models import QUICK, without_graphs
 from tests.support.routes import take_large_routes
 
 settings.register_profile(
@@ -49,6 +50,18 @@ def model(log_file, tmp_path_factory):
 @pytest.fixture
 def own_model(model, tmp_path):
     return shutil.copytree(model, tmp_path / "model")
+
+
+@pytest.fixture
+def traced_once(monkeypatch):
+    """For tests that train the same network over and over."""
+    monkeypatch.setattr(publishing, "trace", retracing.trace)
+
+
+@pytest.fixture
+def no_graphs():
+    with without_graphs():
+        yield
 
 
 @pytest.fixture(params=["small", "large"])

@@ -21,6 +21,7 @@ from dtrt.storage import formats
 from dtrt.storage.folder import Folder
 from dtrt.storage.graphs import OnnxGraphs
 from dtrt.storage.info import describe
+from dtrt.storage.writing import Draft, publish
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format_1"
 
@@ -100,13 +101,13 @@ def test_a_new_setting_cannot_be_saved_until_a_format_brings_it(tmp_path, monkey
     manifest = Folder.open(path).manifest
     newer = replace(manifest, settings=manifest.settings | {"steps": 4})
     with pytest.raises(formats.UnknownNameError):
-        folders.publish(path, newer, {})
+        publish(path, Draft(newer))
     assert Folder.open(path).manifest == manifest
 
-    monkeypatch.setitem(formats._FORMAT_OF, ("setting", "steps"), 3)
-    assert folders.publish(path, manifest, {}).manifest.format_version == 1
-    assert folders.publish(path, newer, {}).manifest.format_version == 3
-    with pytest.raises(FolderError, match="has format 3, and this dtrt reads up to 2"):
+    monkeypatch.setitem(formats._FORMAT_OF, ("setting", "steps"), 4)
+    assert publish(path, Draft(manifest)).manifest.format_version == 1
+    assert publish(path, Draft(newer)).manifest.format_version == 4
+    with pytest.raises(FolderError, match="has format 4, and this dtrt reads up to 3"):
         Folder.open(path)
 
 

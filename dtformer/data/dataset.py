@@ -78,7 +78,7 @@ class Dataset:
     def describe(self) -> list[str]:
         index, grid, clock = self.index, self.features.grid, self.schema.clock
         times, ends = index.times, index.ends
-        snapshots = grid.index(times)
+        snapshots = grid.index(times) - grid.index(times[:1])
         empty = snapshots[-1] - np.count_nonzero(np.diff(snapshots))
         duplicates = np.count_nonzero((times[1:] == times[:-1]) & (ends[1:] == ends[:-1]).all(axis=1))
         loops = np.count_nonzero(ends[:, 0] == ends[:, 1])

@@ -9,7 +9,9 @@ from dtrt.arrays import Ints
 from dtrt.errors import Hint, InputError
 from dtrt.features import FeatureBuilder
 from dtrt.features.grid import Grid
-from dtrt.history import Edges, History
+from dtrt.history import Edges, History, NodeFeatures
+from dtrt.schema import Clock
+from dtrt.storage.state import ModelState
 from dtrt.tables.parsing.ticks import read_span
 from dtrt.tables.readers.log import Log
 
@@ -27,28 +29,44 @@ def prepare(
     grid = Grid.fit(
         times, width=width, count=snapshots, second=log.clock.second, slack=log.clock.rounding(times)
     )
-    if settings.features.history == "snapshot":
-        low, high = grid.index(times[[first // 100, first - 1 - first // 100]])
-        if low == high:
-            raise InputError(
-                f"The log runs from {log.clock.show(times[0])} to {log.clock.show(times[-1])}, but nearly every "
-                "training edge is in one snapshot, with no past to learn from. "
-                "Fix any stray times, or use more snapshots",
-                Hint(" or {}", "history", "event"),
-                ".",
-            )
+    _check_snapshots(times, first, grid, log.clock, settings)
     training = log.times < times[first]
     del times
     schema, edge_features, node_features = log.encode(training)
     history = History.build(
         Edges(log.ends, log.times, edge_features), node_features, undirected=log.undirected
     )
-    vectors = (
-        fit_vectors(history, settings.features.affinity_width) if settings.features.affinity_width else None
-    )
-    return Dataset(
-        schema, log.nodes, FeatureBuilder(history, grid, settings.features, vectors), first, second
-    )
+    return Dataset(schema, log.nodes, _features(history, grid, settings), first, second)
+
+
+def prepare_again(state: ModelState, settings: Settings) -> Dataset:
+    """A stored history, with its own snapshots and its features as they are encoded."""
+    flat = state.history.flattened()
+    every = np.arange(len(state.nodes))
+    history = History.of(flat.segments, NodeFeatures(flat.node_features(every)), len(every))
+    times, grid = history.segments[0].times, state.features.grid
+    first, second = _split(times, settings.training)
+    _check_snapshots(times, first, grid, state.schema.clock, settings)
+    return Dataset(state.schema, state.nodes, _features(history, grid, settings), first, second)
+
+
+def _features(history: History, grid: Grid, settings: Settings) -> FeatureBuilder:
+    width = settings.features.affinity_width
+    return FeatureBuilder(history, grid, settings.features, fit_vectors(history, width) if width else None)
+
+
+def _check_snapshots(times: Ints, first: int, grid: Grid, clock: Clock, settings: Settings) -> None:
+    """`first` is where validation begins."""
+    if settings.features.history == "snapshot":
+        low, high = grid.index(times[[first // 100, first - 1 - first // 100]])
+        if low == high:
+            raise InputError(
+                f"The log runs from {clock.show(times[0])} to {clock.show(times[-1])}, but nearly every "
+                "training edge is in one snapshot, with no past to learn from. "
+                "Fix any stray times, or use more snapshots",
+                Hint(" or {}", "history", "event"),
+                ".",
+            )
 
 
 def _split(times: Ints, settings: TrainingSettings) -> tuple[int, int]:

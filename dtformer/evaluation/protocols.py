@@ -17,6 +17,7 @@ PROTOCOLS = {
     "tgb": "destinations, up to half of them the source's past ones",
     "all": "destinations, which is all of them, filtered",
 }
+_MOST_NEGATIVES = 100_000
 
 
 class Protocol:
@@ -27,8 +28,10 @@ class Protocol:
             raise InputError(f"There is no protocol {name!r}. Choose one of {', '.join(PROTOCOLS)}.")
         if name == "paper" and data.features.settings.history != "event":
             raise InputError("The paper's protocol needs a model from `dtformer train --history event`.")
-        if negatives < 1 or seed < 0:
-            raise InputError("Evaluation needs at least one negative, and a seed from 0.")
+        if not 1 <= negatives <= _MOST_NEGATIVES or seed < 0:
+            raise InputError(
+                f"Evaluation needs at least one negative and at most {_MOST_NEGATIVES:,}, and a seed from 0."
+            )
         self.name, self._data, self._split, self._seed = name, data, split, seed
         self._pool = data.destinations(split)
         self.negatives = len(self._pool) if name == "all" else negatives

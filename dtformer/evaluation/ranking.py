@@ -39,9 +39,15 @@ def rank_edges(
     negatives: int = 1000,
     seed: int = 0,
     progress: bool = False,
+    since: int | None = None,
 ) -> Evaluation:
-    """Evaluate the scorers, one of them named MODEL, and the baseline rules, all on the same negatives."""
-    rules = Protocol(protocol, data, _held_out(data, split), negatives, seed)
+    """Evaluate the scorers, one of them named MODEL, and the baseline rules, all on the same negatives.
+
+    With `since`, which is a tick, the edges from then on take the place of the split's.
+    """
+    held_out = _held_out(data, split) if since is None else _recent(data, since)
+    split = split if since is None else "recent"
+    rules = Protocol(protocol, data, held_out, negatives, seed)
     positions = rules.choose(edges)
     step = max(_PAIRS_AT_ONCE // (rules.negatives + 2), 1)
     blocks = defaultdict(list)
@@ -110,6 +116,19 @@ def _held_out(data: Dataset, split: str) -> range:
     if not data.validation and split == "validation":
         raise InputError("This model's validation edges have been forgotten. Evaluate its test edges.")
     return data.test if split == "test" else data.validation
+
+
+def _recent(data: Dataset, since: int) -> range:
+    times, show = data.index.times, data.schema.clock.show
+    start = int(times.searchsorted(since))
+    if start == len(times):
+        raise InputError(f"No edge is as late as {show(since)}. The last is at {show(times[-1])}.")
+    if start < data.test_start:
+        raise InputError(
+            f"Training used the edges up to {show(times[data.test_start - 1])}, so they would flatter the model. "
+            "Give a later time."
+        )
+    return range(start, len(times))
 
 
 def _outcomes(name: str, scores: Floats, kept: Flags) -> Floats:

@@ -32,6 +32,8 @@ class Evaluation:
     calibration_error: float
     reliability: list[dict[str, float]]
     over_time: list[dict[str, Any]]
+    at_training: "Evaluation | None" = None
+    """For recent edges: how the model did on the held-out edges of its training, by the same protocol."""
 
     @property
     def title(self) -> str:
@@ -59,7 +61,25 @@ class Evaluation:
             for group in groups
             if group in self.metrics
         ]
-        return "\n\n".join([self.title, *tables, f"Expected calibration error: {self.calibration_error:.3f}"])
+        error = f"Expected calibration error: {self.calibration_error:.3f}"
+        return "\n\n".join([self.title, *tables, error, *self._beside_training()])
+
+    def _beside_training(self) -> list[str]:
+        if self.at_training is None:
+            return []
+        lines = [f"{'':<26}{'MRR':>6}{'95% interval':>14}{'Best rule':>11}{'Calibration error':>19}"]
+        for name, one in ((f"At training ({self.at_training.split})", self.at_training), ("Recent", self)):
+            rows = one.metrics["overall"]
+            rule = max(row["mrr"] for scorer, row in rows.items() if scorer != MODEL)
+            _, mrr, interval, *_ = one.table("overall")[1]
+            lines.append(f"{name:<26}{mrr:>6}{interval:>14}{rule:>11.3f}{one.calibration_error:>19.3f}")
+        then, now = (one.metrics["overall"][MODEL] for one in (self.at_training, self))
+        verdict = "The intervals show no drop since training."
+        if now["mrr_high"] < then["mrr_low"]:
+            verdict = (
+                "The model does worse than at training. `dtformer retrain` trains it on today's history."
+            )
+        return ["\n".join(lines), verdict]
 
     def __str__(self) -> str:
         return self.text()

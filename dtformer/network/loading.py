@@ -14,8 +14,7 @@ from dtrt.storage.state import ModelState
 
 
 def load_network(folder: Folder, state: ModelState) -> DTFormer:
-    # On top of the paper preset, which changes nothing: a setting added later must mean what its absence meant.
-    network = DTFormer(Settings.of("paper", folder.manifest.settings), state.features)
+    network = DTFormer(Settings.saved(folder.manifest.settings), state.features)
     network.load_state_dict(safetensors.torch.load(folder.read(WEIGHTS)))
     return network.eval().requires_grad_(False)
 

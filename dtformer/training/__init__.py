@@ -1,1 +1,4 @@
-"""`pipeline` goes from a log to a folder. It calls `loop` for the epochs, which calls `step` for each batch."""
+"""`pipeline` goes from a data set to a tested network.
+
+It calls `loop` for the epochs, which calls `step` for each batch.
+"""

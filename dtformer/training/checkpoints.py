@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from dtformer.data.dataset import Dataset
 from dtformer.settings import Settings
 from dtformer.training.processes import Processes
 from dtrt.errors import FolderError, Hint
-from dtrt.storage import folder as folders
+from dtrt.storage.folder import CHECKPOINTS, digest
+from dtrt.storage.writing import Access, BusyError, write_file, writing
 
 _log = logging.getLogger(__name__)
 Checkpoint = tuple[dict[str, Tensor], dict[str, Any]]
@@ -29,9 +31,9 @@ class Checkpoints:
     ) -> None:
         self._path, self._processes = path, processes
         self._run = json.loads(json.dumps(settings.flat() | _identity(data)))
-        fingerprint = folders.digest(json.dumps(self._run, sort_keys=True).encode())
+        fingerprint = digest(json.dumps(self._run, sort_keys=True).encode())
         processes.require_same(fingerprint)
-        self._file = path / f"{folders.CHECKPOINT}{fingerprint}.state"
+        self._file = path / CHECKPOINTS.replace("*", fingerprint)
         self._saved_steps = 0
         held = self._find(resume) if processes.leads else b""
         held = processes.from_leader(held)
@@ -67,15 +69,15 @@ class Checkpoints:
         return content
 
     def _files(self) -> list[Path]:
-        return sorted(self._path.glob(f"{folders.CHECKPOINT}*.state"))
+        return sorted(self._path.glob(CHECKPOINTS))
 
     def save(self, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
         if self._processes.leads and facts["steps"] >= self._saved_steps:
             text = bytearray(json.dumps(facts | {"run": self._run}).encode())
             content = safetensors.torch.save(tensors | {"facts": torch.frombuffer(text, dtype=torch.uint8)})
             self._path.mkdir(parents=True, exist_ok=True)
-            with folders.writing(self._path):
-                folders.write_file(self._file, content + folders.digest(content).encode())
+            with suppress(BusyError), writing(self._path):  # The next checkpoint will do.
+                write_file(self._file, content + digest(content).encode(), Access.of(self._path))
 
     def clear(self) -> None:
         self._file.unlink(missing_ok=True)
@@ -84,7 +86,7 @@ class Checkpoints:
 def _whole(file: Path) -> bytes:
     """The content before the hash that ends the file, or nothing if they disagree."""
     content = file.read_bytes()
-    return content[:-16] if folders.digest(content[:-16]).encode() == content[-16:] else b""
+    return content[:-16] if digest(content[:-16]).encode() == content[-16:] else b""
 
 
 def _parsed(content: bytes) -> Checkpoint:

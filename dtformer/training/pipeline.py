@@ -1,34 +1,28 @@
-"""From a log of edges to a model folder."""
+"""From a data set to a calibrated and tested network."""
 
 import logging
-import os
-from dataclasses import asdict, dataclass, replace
+import time
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import safetensors.torch
 
 from dtformer.data.dataset import Dataset, sample
 from dtformer.data.negatives import Negatives
-from dtformer.data.preparing import prepare
 from dtformer.evaluation import MODEL, Evaluation, rank_edges
 from dtformer.evaluation.ranking import NothingToRankError
 from dtformer.network import DTFormer
-from dtformer.network.eager import candidate_logits, pick_device
+from dtformer.network.eager import candidate_logits
 from dtformer.settings import Settings
 from dtformer.training.calibrating import fit_calibration
 from dtformer.training.checkpoints import Checkpoints
 from dtformer.training.loop import best_epoch, fit
-from dtformer.training.processes import join_processes
-from dtrt.live import retraining
-from dtrt.storage import folder as folders
+from dtformer.training.processes import Processes
 from dtrt.storage.calibration import Calibration
 from dtrt.storage.manifest import Manifest
 from dtrt.storage.state import ModelState
-from dtrt.tables import ReadOptions
-from dtrt.tables.readers.log import read_log
+from dtrt.storage.tombstones import Tombstones
 
 _CALIBRATION_NEGATIVES = 4
 _log = logging.getLogger(__name__)
@@ -42,67 +36,54 @@ class Report:
     """None after a refit, if test_edges is 0 or no edge can be ranked, and under torchrun in all ranks but 0."""
 
 
-def train(
-    edges: Any,
-    model: str | os.PathLike[str] = "model",
-    *,
-    preset: str = "default",
-    snapshot: str | None = None,
-    snapshots: int | None = None,
-    device: str = "auto",
-    overwrite: bool = False,
-    resume: bool = False,
-    observed: str | None = None,
-    progress: bool = False,
-    **options: Any,
-) -> Report:
-    """Train on a file or a data frame, and save the model folder.
+@dataclass(frozen=True)
+class Fitted:
+    """A network after its last epoch."""
 
-    `options` are the reading options (src, time_unit, bipartite, ...) and any of the settings (epochs, seed, ...).
-    """
-    reading, changes = ReadOptions.taken_from(options)
-    settings = Settings.of(preset, changes)
-    where = pick_device(device)
-    path = Path(model)
-    folders.check_destination(path, overwrite=overwrite)
-    forgets = len(retraining.forgets(path))
-    with join_processes(where) as processes:
-        log = read_log(edges, reading)
-        data = prepare(log, settings, snapshot, snapshots)
-        state = ModelState(data.schema, data.nodes, data.features, Calibration())
-        if processes.leads:
-            retraining.check_observed(path, state, observed)
-            many = f" in {processes.size} processes" if processes.size > 1 else ""
-            for line in (*log.notes, *data.describe(), f"Training the {preset} preset on {where}{many}."):
-                _log.info("%s", line)
-        del log
-        checkpoints = Checkpoints(path, data, settings, processes, resume)
-        network, curve = fit(data, settings, processes, checkpoints, progress and processes.leads)
-    if not processes.leads:
-        return Report(curve, best_epoch(curve), None)
+    data: Dataset
+    settings: Settings
+    network: DTFormer
+    curve: list[dict[str, float]]
+    checkpoints: Checkpoints
 
-    calibration, test = _calibrate_and_test(network, data, settings, progress)
-    report = Report(curve, best_epoch(curve), test)
-    state = replace(state, calibration=calibration)
+    def report(self, test: Evaluation | None = None) -> Report:
+        return Report(self.curve, best_epoch(self.curve), test)
+
+
+def fit_network(
+    data: Dataset,
+    settings: Settings,
+    preset: str,
+    path: Path,
+    processes: Processes,
+    resume: bool,
+    progress: bool,
+) -> Fitted:
+    if processes.leads:
+        many = f" in {processes.size} processes" if processes.size > 1 else ""
+        for line in (*data.describe(), f"Training the {preset} preset on {processes.device}{many}."):
+            _log.info("%s", line)
+    checkpoints = Checkpoints(path, data, settings, processes, resume)
+    network, curve = fit(data, settings, processes, checkpoints, progress and processes.leads)
+    return Fitted(data, settings, network, curve, checkpoints)
+
+
+def finish(
+    fitted: Fitted, preset: str, tombstones: Tombstones, progress: bool
+) -> tuple[ModelState, Manifest, Report]:
+    """Calibrate and test. The manifest lists no files yet."""
+    data = fitted.data
+    calibration, test = _calibrate_and_test(fitted.network, data, fitted.settings, progress)
+    report = fitted.report(test)
+    state = ModelState(data.schema, data.nodes, data.features, calibration, tombstones=tombstones)
     manifest = Manifest(
         **state.manifest_fields(),
         preset=preset,
         split=data.split_times(),
-        settings=settings.flat(),
-        training=asdict(report),
+        settings=fitted.settings.flat(),
+        training=asdict(report) | {"finished": int(time.time())},
     )
-    weights = {folders.WEIGHTS: safetensors.torch.save(network.cpu().state_dict())}
-    retraining.replace_model(
-        path,
-        state,
-        manifest,
-        weights,
-        overwrite=overwrite,
-        choice=observed,
-        forgets_before=forgets,
-    )
-    checkpoints.clear()
-    return report
+    return state, manifest, report
 
 
 def _calibrate_and_test(

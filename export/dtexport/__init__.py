@@ -21,7 +21,7 @@ def export(
 ) -> list[Path]:
     """Add graphs, and with `trt` engines for `device`, to a model folder. Gives the files.
 
-    `fp16` adds half-precision ones too.
+    Training has made the full-precision graphs. `fp16` adds half-precision ones too.
     """
     number = device_number(device)
     if number is not None and not trt:
@@ -33,6 +33,6 @@ def export(
     folder = Folder.open(model)
     for module in ("torch", "onnx", "onnxscript"):
         require(module, "train")
-    from dtexport.publishing import publish
+    from dtexport.publishing import add_graphs
 
-    return publish(folder, ("fp32", "fp16") if fp16 else ("fp32",), engines=trt, device=number)
+    return add_graphs(folder.path, ("fp32", "fp16") if fp16 else ("fp32",), engines=trt, device=number)

@@ -10,7 +10,7 @@ from dtrt.backends.ort import cpu_session
 from dtrt.features import FeatureBuilder
 from dtrt.features.axes import OUTPUTS, Output
 from dtrt.storage.calibration import Calibration
-from dtrt.storage.graphs import MERGED
+from dtrt.storage.graphs import MERGED, reference_inputs
 from dtrt.storage.manifest import Precision
 
 Case = tuple[Tensors, Tensors]
@@ -32,7 +32,7 @@ class _Chain:
 
 
 def parity_cases(network: DTFormer, features: FeatureBuilder) -> list[Case]:
-    """Inputs with PyTorch's outputs. The first is small and mixed, and becomes the folder's reference."""
+    """Inputs with PyTorch's outputs. The first is made up, and becomes the folder's reference."""
     history = features.history
     rng = np.random.default_rng(0)
     edges = len(history)
@@ -48,7 +48,7 @@ def parity_cases(network: DTFormer, features: FeatureBuilder) -> list[Case]:
         return features.build(features.queries(ends, real.times))
 
     batches = [
-        real_pairs(24, edges),
+        reference_inputs(features, network.pair_bytes),
         real_pairs(1, edges),
         real_pairs(257, edges),
         real_pairs(9, edges // 10 + 1),  # Early, so windows are short.

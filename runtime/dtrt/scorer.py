@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 
 from dtrt.arrays import Flags, Floats
 from dtrt.backends import Backend, checked_choice, open_backend
+from dtrt.backends.reference import made_up_reference
 from dtrt.errors import DtrtError, InputError, naming_own_keywords
-from dtrt.live.live_folder import Handover, LiveFolder, Observed
+from dtrt.live.handover import Handover
+from dtrt.live.live_folder import LiveFolder, Observed
 from dtrt.scoring.batches import default_threads
+from dtrt.scoring.events import features_need_events, score_events
 from dtrt.scoring.predictor import Predictor
 from dtrt.scoring.recommending import Recommender
 from dtrt.storage.folder import Folder
@@ -32,9 +35,13 @@ class Scorer:
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], backend: Callable[[Folder], Backend], threads: int
+        self,
+        path: str | os.PathLike[str],
+        backend: Callable[[Folder], Backend],
+        threads: int,
+        mmap: bool = False,
     ) -> None:
-        self._live_folder: LiveFolder[Backend] | None = LiveFolder(path, backend)
+        self._live_folder: LiveFolder[Backend] | None = LiveFolder(path, backend, mmap=mmap)
         self._opener, self._threads = backend, threads
 
     @classmethod
@@ -47,16 +54,20 @@ class Scorer:
         fp16: bool = False,
         threads: int | None = None,
         device: int | str | None = None,
+        mmap: bool = False,
     ) -> Self:
-        """`device` is an NVIDIA GPU, as in 1 or "cuda:1". By default it is this thread's current one."""
+        """`device` is an NVIDIA GPU, as in 1 or "cuda:1". By default it is this thread's current one.
+
+        `mmap` maps the history from disk, so that processes share it. Overwriting its files then kills the process.
+        """
         if threads is None:
             threads = default_threads()
         elif threads < 1:
             raise InputError(f"threads must be at least 1, not {threads}.")
-        return cls(path, _Opener(backend, fp16, threads, checked_choice(backend, device)), threads)
+        return cls(path, _Opener(backend, fp16, threads, checked_choice(backend, device)), threads, mmap)
 
     @property
-    def _live(self) -> LiveFolder[Backend]:
+    def live(self) -> LiveFolder[Backend]:
         if (live := self._live_folder) is None:
             raise DtrtError("This Scorer is closed. Load another.")
         return live
@@ -64,17 +75,22 @@ class Scorer:
     @property
     def predictor(self) -> Predictor:
         """The network with the history as it is now. Later changes do not reach it."""
-        version = self._live.version
+        version = self.live.version
         return Predictor(version.state, version.network.here(), self._threads)
 
     @property
     def state(self) -> ModelState:
-        return self._live.version.state
+        return self.live.version.state
 
     @property
     def folder(self) -> Folder:
         """The model folder, as it was when last read or written."""
-        return self._live.version.folder
+        return self.live.version.folder
+
+    @property
+    def model(self) -> str:
+        """The name of the model in use."""
+        return self.folder.name
 
     @property
     def backend(self) -> str:
@@ -91,9 +107,21 @@ class Scorer:
         """Each faster backend or route that was tried and not taken, and why."""
         return dict(self.predictor.backend.passed_over)
 
-    def score(self, src: Any, dst: Any, time: Any = None) -> Floats:
-        """For each pair, the float64 probability that it is real when set against one random destination."""
+    @naming_own_keywords
+    def score(
+        self, src: Any, dst: Any, time: Any = None, *, events: bool = False, edge_features: Any = None
+    ) -> Floats:
+        """For each pair, the float64 probability that it is real when set against one random destination.
+
+        With `events`, the pairs are real edges, and each sees the earlier ones. Nothing is stored.
+        """
         predictor = self.predictor
+        if events:
+            return score_events(
+                predictor, from_columns(predictor.state, src, dst, time, edge_features=edge_features)
+            )[0]
+        if edge_features is not None:
+            raise features_need_events()
         return predictor.scores(predictor.queries(src, dst, time))
 
     def embed(self, src: Any, dst: Any, time: Any = None) -> tuple[Floats, Floats]:
@@ -147,13 +175,14 @@ class Scorer:
         edge_id: Any = None,
         key: str | None = None,
         skip_known: bool = False,
+        again: bool = False,
         allow_gap: bool = False,
         save: bool = False,
     ) -> Observed:
         """Add edges to the history in memory, all or none. `save` also makes them durable.
 
         An edge whose `edge_id` has been observed is skipped, and so is a batch whose `key` and edges have.
-        A batch with a `key` is also skipped if it is the training log.
+        So are edges that were forgotten, and those that repeat a stretch of the history.
         """
         addition = from_columns(
             self.state,
@@ -165,25 +194,33 @@ class Scorer:
             edge_id=edge_id,
             key=key,
         )
-        return self._live.observe(addition, allow_gap=allow_gap, skip_known=skip_known, save=save)
+        return self.live.observe(addition, allow_gap=allow_gap, skip_known=skip_known, again=again, save=save)
 
     @naming_own_keywords
     def save(self) -> None:
         """Make all observed edges durable, beside any that other processes have saved."""
-        self._live.save()
+        self.live.save()
 
     @naming_own_keywords
     def refresh(self) -> bool:
         """Pick up what other processes have saved, forgotten or retrained, and say whether there was any."""
-        return self._live.refresh()
+        return self.live.refresh()
 
     @naming_own_keywords
-    def forget(self, nodes: Any = (), *, before: Any = None, side: str | None = None) -> int:
-        """Remove these nodes' edges, and all edges before a time, from the folder for good. Gives how many."""
-        return self._live.forget(read_removal(self.state, nodes, side, before))
+    def forget(
+        self, nodes: Any = (), *, before: Any = None, after: Any = None, side: str | None = None
+    ) -> int:
+        """Remove these nodes' edges, and all edges before or after a time, from the folder. Gives how many."""
+        removal = read_removal(self.state, nodes, before=before, after=after, side=side)
+        return self.live.forget(removal, made_up_reference)
+
+    @naming_own_keywords
+    def rollback(self) -> None:
+        """Make the folder's previous model the live one, with today's history. Calling it again undoes that."""
+        self.live.rollback()
 
     def close(self) -> None:
-        """Let go of the backend and the mapped files, once the calls in progress end. It does not save."""
+        """Let go of the backend and the history, once the calls in progress end. It does not save."""
         if (live := self._live_folder) is not None:
             self._live_folder = None
             live.close()
@@ -195,8 +232,8 @@ class Scorer:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        live = self._live
-        return _reopened, (type(self), live.path, self._opener, self._threads, live.handover())
+        live = self.live
+        return _reopened, (type(self), live.path, self._opener, self._threads, live.mmap, live.handover())
 
 
 class _Opener:
@@ -224,8 +261,9 @@ def _reopened(
     path: str,
     opener: Callable[[Folder], Backend],
     threads: int,
+    mmap: bool,
     unsaved: Handover,
 ) -> Scorer:
-    scorer = kind(path, opener, threads)
-    scorer._live.adopt(unsaved)
+    scorer = kind(path, opener, threads, mmap)
+    scorer.live.adopt(unsaved)
     return scorer

@@ -16,7 +16,7 @@ from dtrt.backends.tensorrt import engines
 from dtrt.storage.folder import Folder
 from dtrt.storage.graphs import OnnxGraphs
 from tests.support.commands import assert_one_line_error
-from tests.support.models import QUICK, fingerprint
+from tests.support.models import QUICK, fingerprint, without_graphs
 
 
 @pytest.fixture
@@ -30,7 +30,8 @@ def stages(model, monkeypatch):
 
 @pytest.fixture
 def unexported(log_file, tmp_path):
-    dtformer.train(log_file, tmp_path / "model", snapshots=40, **QUICK)
+    with without_graphs():
+        dtformer.train(log_file, tmp_path / "model", snapshots=40, **QUICK)
     return tmp_path / "model"
 
 
@@ -45,10 +46,10 @@ def test_graphs_that_disagree_are_not_published(unexported, stages):
         Scorer.load(unexported)
 
 
-def test_a_frozen_axis_is_caught(own_model, stages):
+def test_a_frozen_axis_is_caught(unexported, stages):
     stages["front"].graph.input[0].type.tensor_type.shape.dim[0].dim_value = 24
     with pytest.raises(BackendError, match="not written"):
-        dtexport.export(own_model)
+        dtexport.export(unexported)
 
 
 @pytest.mark.usefixtures("stages")

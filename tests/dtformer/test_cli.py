@@ -8,11 +8,14 @@ from dtrt.storage.folder import Folder
 from tests.support.commands import assert_one_line_error, without
 from tests.support.models import fingerprint
 
+pytestmark = pytest.mark.usefixtures("traced_once")
+
 
 def dtformer(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
+@pytest.mark.usefixtures("no_graphs")
 def test_train_says_what_it_understood_and_beats_the_rules(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "quick.toml").write_text("test_edges = 200\nepochs = 9\nwindow = 12")

@@ -22,6 +22,8 @@ from dtrt.tables.readers.log import read_log
 from tests.support.commands import assert_one_line_error, without
 from tests.support.models import QUICK
 
+pytestmark = pytest.mark.usefixtures("traced_once")
+
 
 @pytest.fixture(scope="module", params=["snapshot", "event"])
 def data(request, log):
@@ -185,6 +187,7 @@ def test_percentiles_of_real_validation_edges_are_uniform(model, log):
     assert scorer.percentile([0, 1]).tolist() == [0, 100]
 
 
+@pytest.mark.usefixtures("no_graphs")
 def test_edges_with_no_negatives_are_not_ranked_first(tmp_path):
     table = pd.DataFrame({"src": np.arange(100) % 7, "dst": 9, "time": 10**9 + np.arange(100)})
     assert dtformer.train(table, tmp_path, **QUICK).test is None

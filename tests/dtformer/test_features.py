@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import dtformer
 from dtformer.data.preparing import prepare
@@ -11,6 +12,8 @@ from dtformer.settings import Settings
 from dtrt.tables import ReadOptions
 from dtrt.tables.readers.log import read_log
 from tests.support.models import QUICK
+
+pytestmark = pytest.mark.usefixtures("no_graphs")
 
 EDGES = 8000
 START = 1_700_000_000

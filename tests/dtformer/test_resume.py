@@ -7,17 +7,19 @@ import dtformer
 from dtformer.training import loop
 from dtformer.training.step import Trainer
 from dtrt import FolderError
-from dtrt.storage.folder import Folder
 from tests.support.live import start
-from tests.support.models import QUICK
+from tests.support.models import QUICK, timeless, without_graphs
+
+pytestmark = pytest.mark.usefixtures("no_graphs")
 
 RUN = QUICK | {"epochs": 3, "epoch_edges": 320, "dropout": 0.1}  # Five steps an epoch.
 
 
 @pytest.fixture(scope="module")
 def unbroken(log_file, tmp_path_factory):
-    dtformer.train(log_file, path := tmp_path_factory.mktemp("unbroken"), **RUN)
-    return Folder.open(path).manifest
+    with without_graphs():
+        dtformer.train(log_file, path := tmp_path_factory.mktemp("unbroken"), **RUN)
+    return timeless(path)
 
 
 @pytest.fixture
@@ -56,7 +58,7 @@ def test_interruptions_within_and_between_epochs_change_nothing(log_file, tmp_pa
     dtformer.train(log_file, tmp_path / "broken", resume=True, **RUN | {"device": device})
     assert steps == list(range(15))
     dtformer.train(log_file, tmp_path / "whole", **RUN | {"device": device})
-    assert Folder.open(tmp_path / "broken").manifest == Folder.open(tmp_path / "whole").manifest
+    assert timeless(tmp_path / "broken") == timeless(tmp_path / "whole")
     assert not list(tmp_path.glob("*/checkpoint*"))
 
 
@@ -73,7 +75,7 @@ dtformer.train(*sys.argv[1:], **{RUN})
         assert killed.wait() == -signal.SIGKILL
     dtformer.train(log_file, tmp_path, resume=True, **RUN)
     assert steps == list(range(10, 15))
-    assert Folder.open(tmp_path).manifest == unbroken
+    assert timeless(tmp_path) == unbroken
 
 
 def test_forgetting_to_resume_or_another_run_spoils_no_checkpoint(log_file, tmp_path, unbroken, steps):
@@ -82,7 +84,7 @@ def test_forgetting_to_resume_or_another_run_spoils_no_checkpoint(log_file, tmp_
     interrupt(steps, 3, log_file, tmp_path, seed=1)
     steps.clear()
     dtformer.train(log_file, tmp_path, resume=True, **RUN)
-    assert (steps[0], Folder.open(tmp_path).manifest) == (11, unbroken)
+    assert (steps[0], timeless(tmp_path)) == (11, unbroken)
 
 
 def test_other_settings_other_edges_and_damage_are_named(log_file, tmp_path, steps):
@@ -103,4 +105,5 @@ def test_a_run_that_finishes_leaves_another_runs_checkpoint(log_file, tmp_path, 
     dtformer.train(log_file, tmp_path, **RUN | {"seed": 1})
     steps.clear()
     dtformer.train(log_file, tmp_path, resume=True, overwrite=True, **RUN)
-    assert (steps[0], Folder.open(tmp_path).manifest) == (11, unbroken)
+    assert steps[0] == 11
+    assert unbroken.files.items() <= timeless(tmp_path).files.items()

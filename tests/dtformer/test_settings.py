@@ -15,6 +15,8 @@ from dtformer.training.step import Trainer
 from dtrt.tables.readers.log import read_log
 from tests.support.models import QUICK
 
+pytestmark = pytest.mark.usefixtures("no_graphs")
+
 
 @pytest.fixture(scope="module")
 def data(log_file):

@@ -11,7 +11,10 @@ import dtformer
 from dtformer.training.processes import Processes, join_processes
 from dtrt import InputError
 from dtrt.storage.folder import Folder
+from tests.support.models import without_graphs
 from tests.support.sealed import can_seal, run_sealed
+
+pytestmark = pytest.mark.usefixtures("no_graphs")
 
 # The last batch of an epoch has one edge, so one process goes without.
 SETTINGS = {"epochs": 2, "epoch_edges": 1281, "test_edges": 150, "validation_edges": 201}
@@ -23,7 +26,8 @@ def mrr(training):
 
 @pytest.fixture(scope="module")
 def alone(log_file, tmp_path_factory):
-    dtformer.train(log_file, path := tmp_path_factory.mktemp("alone"), device="cpu", **SETTINGS)
+    with without_graphs():
+        dtformer.train(log_file, path := tmp_path_factory.mktemp("alone"), device="cpu", **SETTINGS)
     return Folder.open(path).manifest.training
 
 

@@ -12,10 +12,11 @@ from dtformer.training import loop
 from dtformer.training.checkpoints import Checkpoints
 from dtformer.training.processes import Processes
 from dtrt.history import Queries
-from dtrt.storage.folder import Folder
 from dtrt.tables import ReadOptions
 from dtrt.tables.readers.log import read_log
 from tests.support import models
+
+pytestmark = pytest.mark.usefixtures("no_graphs")
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
@@ -25,7 +26,7 @@ def test_a_seed_reproduces_the_run_and_leaves_the_callers_alone(log_file, tmp_pa
 
     def run(name, seed):
         options = models.QUICK | {"seed": seed, "dropout": 0.1, "device": device, "epoch_edges": 500}
-        return dtformer.train(log_file, tmp_path / name, **options), Folder.open(tmp_path / name).manifest
+        return dtformer.train(log_file, tmp_path / name, **options), models.timeless(tmp_path / name)
 
     state = torch.get_rng_state()
     first = run("first", 5)

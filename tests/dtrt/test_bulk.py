@@ -69,6 +69,15 @@ def read(file):
     )
 
 
+def test_each_file_of_events_sees_its_own_earlier_rows(cluster, model, tmp_path):
+    (tmp_path / "events").mkdir()
+    (tmp_path / "events" / "a.csv").write_text("src,dst,time\nnew,2,2026-05-01\nnew,3,2026-05-09\n")
+    (result,) = bulk.score_folder(tmp_path / "events", tmp_path / "out", model, events=True)
+    expected = Scorer.load(model, "cpu").score("new", [2, 3], ["2026-05-01", "2026-05-09"], events=True)
+    np.testing.assert_allclose(read(result).score, expected, atol=1e-6)
+    assert read(result).cold.isna().tolist() == [False, True]
+
+
 @sealing
 def test_a_job_tries_to_reach_nothing_outside_the_machine(sealed_job):
     done, out = sealed_job

@@ -6,16 +6,10 @@ import sys
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 from dtrt import Scorer
-from dtrt.cli import main
-from tests.support.commands import assert_one_line_error, without
+from tests.support.commands import assert_one_line_error, dtrt, without
 from tests.support.models import fingerprint
-
-
-def dtrt(*arguments, **options):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
 
 
 def test_score_keeps_rows_and_columns_and_flags_cold_ends(own_model, monkeypatch):

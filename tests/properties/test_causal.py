@@ -41,6 +41,7 @@ def test_the_last_edge_before_the_cut_is_seen(history, last_visible):
     )
 
 
+@pytest.mark.usefixtures("no_graphs")
 def test_held_out_edges_shape_neither_weights_nor_normalisation_nor_calibration(log, tmp_path):
     ends, times = log
 
@@ -59,6 +60,7 @@ def test_held_out_edges_shape_neither_weights_nor_normalisation_nor_calibration(
 
 
 @pytest.mark.parametrize("history", ["snapshot", "event"])
+@pytest.mark.usefixtures("no_graphs")
 def test_a_graph_with_no_structure_scores_at_chance(history, tmp_path):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.integers(1500, size=(6000, 3)), columns=["src", "dst", "time"])

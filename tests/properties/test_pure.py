@@ -45,6 +45,7 @@ def test_row_order_changes_nothing_even_at_equal_times(log, chosen, random, undi
     np.testing.assert_equal(first, second)
 
 
+@pytest.mark.usefixtures("no_graphs")
 def test_a_shuffled_file_trains_the_same_model(log, model, tmp_path):
     order = np.random.default_rng(0).permutation(len(log[1]))
     write_log(tmp_path / "shuffled.csv", log[0][order], log[1][order])

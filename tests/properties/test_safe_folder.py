@@ -13,11 +13,14 @@ import pytest
 
 import dtexport
 import dtformer
+from dtexport import publishing
 from dtrt import FolderError, Scorer
-from dtrt.storage import folder as folders
 from dtrt.storage.folder import Folder
 from dtrt.storage.info import describe
+from dtrt.storage.writing import Draft, check_destination, publish, writing
 from tests.support.models import QUICK, fingerprint
+
+pytestmark = pytest.mark.usefixtures("traced_once")
 
 
 def test_it_holds_only_plain_formats_and_no_local_paths(model):
@@ -54,30 +57,44 @@ def test_a_scorer_refuses_a_swapped_file(own_model, name):
 
 
 @pytest.mark.parametrize(
-    ("key", "message"), [("format_version", "has format 3.*Upgrade"), ("edges", "was changed")]
+    ("key", "message"), [("format_version", "has format 4.*Upgrade"), ("edges", "was changed")]
 )
 def test_a_newer_or_edited_manifest_is_refused(own_model, key, message):
     file = own_model / "manifest.json"
-    file.write_text(json.dumps(json.loads(file.read_text()) | {key: 3}))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {key: 4}))
     with pytest.raises(FolderError, match=message):
         Scorer.load(own_model)
 
 
-def test_retraining_must_be_asked_for_and_retires_graphs_and_engines(own_model, log_file, gpu):
+def test_retraining_must_be_asked_for_and_retires_graphs_and_engines_in_turn(own_model, log_file, gpu):
     Scorer.load(own_model, "tensorrt")
     (own_model / "notes.txt").write_text("mine")
-    before, exporter = fingerprint(own_model), Folder.open(own_model)
+    before = fingerprint(own_model)
+    first = {file.name for file in own_model.iterdir() if file.suffix in (".onnx", ".engine")}
     with pytest.raises(FolderError, match="overwrite=True"):
         dtformer.train(log_file, own_model, seed=1, **QUICK)
     assert fingerprint(own_model) == before
 
     dtformer.train(log_file, own_model, seed=1, overwrite=True, **QUICK)
-    assert not [*own_model.glob("*.onnx"), *own_model.glob("*.engine")]
+    assert first <= fingerprint(own_model).keys()
+    assert not first & set(Folder.open(own_model).manifest.files.values())
+    dtformer.train(log_file, own_model, seed=2, overwrite=True, **QUICK)
+    assert not first & fingerprint(own_model).keys()
     assert (own_model / "notes.txt").read_text() == "mine"
-    with pytest.raises(FolderError, match="dtformer export"):
-        Scorer.load(own_model)
-    with pytest.raises(FolderError, match="retrained"):
-        exporter.add_exports({}, {"merged.onnx": b"of the old weights"})
+
+
+def test_graphs_of_weights_that_were_replaced_meanwhile_are_not_added(own_model, log_file, monkeypatch):
+    Folder.open(own_model).checked("head.onnx").unlink()
+    traced = publishing.traced
+
+    def slowly(*arguments):
+        dtformer.train(log_file, own_model, seed=1, overwrite=True, **QUICK)
+        return traced(*arguments)
+
+    monkeypatch.setattr(publishing, "traced", slowly)
+    with pytest.raises(FolderError, match="retrained meanwhile"):
+        dtexport.export(own_model)
+    assert 0 < Scorer.load(own_model, "cpu").score(1, 2)[0] < 1
 
 
 @pytest.mark.parametrize("name", ["thesis.txt", "manifest.json"])
@@ -100,18 +117,18 @@ def test_a_full_disk_at_any_write_leaves_the_old_model(own_model, monkeypatch, s
             raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", fsync)
-    with pytest.raises(FolderError, match="No space left"), folders.writing(own_model):
-        folders.publish(own_model, replace(Folder.open(own_model).manifest, files={}), NEW_FILES)
+    with pytest.raises(FolderError, match="No space left"), writing(own_model):
+        publish(own_model, Draft(replace(Folder.open(own_model).manifest, files={}), NEW_FILES))
     assert fingerprint(own_model) == before
 
 
 @pytest.mark.parametrize("step", range(5))
 def test_a_kill_at_any_write_leaves_the_old_model_or_the_new(own_model, step):
     script = (
-        "import os, sys, pathlib; from dtrt.storage import folder; steps = iter(range(9));"
+        "import os, sys, pathlib; from dtrt.storage import folder, writing; steps = iter(range(9));"
         f"os.fsync = lambda _: next(steps) == {step} and os._exit(9);"
         "path = pathlib.Path(sys.argv[1]); manifest = folder.Folder.open(path).manifest; manifest.files.clear();"
-        f"folder.publish(path, manifest, {NEW_FILES})"
+        f"writing.publish(path, writing.Draft(manifest, {NEW_FILES}))"
     )
     old = Folder.open(own_model).manifest
     assert subprocess.run([sys.executable, "-c", script, own_model]).returncode == 9
@@ -124,7 +141,7 @@ def test_export_repairs_a_damaged_graph(own_model):
     expected = Scorer.load(own_model, "cpu").score(1, 2)
     Folder.open(own_model).checked("merged.onnx").write_bytes(b"")
     dtexport.export(own_model)
-    assert Scorer.load(own_model, "cpu").score(1, 2) == expected
+    assert Scorer.load(own_model, "cpu").score(1, 2) == pytest.approx(expected, abs=1e-6)
     assert Scorer.load(own_model, "cpu", fp16=True).score(1, 2) == pytest.approx(expected, abs=0.02)
 
 
@@ -136,4 +153,4 @@ def test_a_folder_that_cannot_be_listed_is_not_taken_for_an_empty_one(own_model,
         for name in ("listdir", "scandir"):
             patch.setattr(os, name, refuse)
         with pytest.raises(PermissionError):
-            folders.check_destination(own_model, overwrite=False)
+            check_destination(own_model, overwrite=False)

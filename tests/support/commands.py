@@ -3,6 +3,10 @@
 import subprocess
 import sys
 
+from click.testing import CliRunner
+
+from dtrt.cli import main
+
 
 def without(modules, command, *arguments):
     """Run a command in a new process where these modules seem not to be installed."""
@@ -19,3 +23,7 @@ def assert_one_line_error(result, message, alone=False):
     assert message in lines[-1]
     assert len(lines) == 1 or not alone
     assert not result.stdout
+
+
+def dtrt(*arguments, **options):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)

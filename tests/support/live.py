@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -62,3 +63,10 @@ def joined(log, *more):
 def start(script, *arguments, **options):
     command = [sys.executable, "-c", script, *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
+
+
+def stored_edges(state):
+    """How often each (source, destination, time) is in a history, with times in the log's whole seconds or steps."""
+    edges = state.history.at(np.arange(len(state.history)))
+    times = (edges.times // state.schema.clock.resolution).tolist()
+    return Counter(zip(*map(state.nodes.names, edges.ends.T), times, strict=True))

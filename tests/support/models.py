@@ -1,11 +1,14 @@
 """Small logs and untrained networks, for tests that need no learning."""
 
 import hashlib
+from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import torch
 from hypothesis import strategies as st
 
+from dtformer import api
 from dtformer.data.spectral import fit_vectors
 from dtformer.network import DTFormer
 from dtformer.network.eager import EagerRunner
@@ -14,8 +17,10 @@ from dtrt.features import FeatureBuilder
 from dtrt.features.grid import Grid
 from dtrt.history import Edges, History
 from dtrt.scoring.batches import run_pairs
+from dtrt.storage.folder import Folder
 
 QUICK = {"epochs": 1, "test_edges": 20, "validation_edges": 200, "device": "cpu"}
+BRIEF = QUICK | {"epoch_edges": 64, "overwrite": True}
 NODES = 8
 GRID = Grid(origin=0, width=10, resolution=1)
 STAGES = np.array([19, 20, 55])
@@ -78,3 +83,14 @@ def logits(network, features, pairs, batch_pairs=None, threads=1):
 
 def fingerprint(folder):
     return {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in folder.iterdir()}
+
+
+def timeless(folder):
+    """A folder's manifest, without the time when its training finished."""
+    manifest = Folder.open(folder).manifest
+    return replace(manifest, training=manifest.training | {"finished": None})
+
+
+def without_graphs():
+    """For tests of training alone. Their folders are as older versions left them before an export."""
+    return mock.patch.object(api, "traced", return_value=({}, {}))

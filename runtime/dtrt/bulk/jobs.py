@@ -16,7 +16,7 @@ from dtrt.backends import NVIDIA
 from dtrt.bulk.cluster import ray_cluster
 from dtrt.errors import DtrtError, FolderError, Hint, InputError
 from dtrt.scorer import Scorer
-from dtrt.scoring.files import score_file, write_recommendations
+from dtrt.scoring.files import score_events_file, score_file, write_recommendations
 from dtrt.scoring.predictor import Predictor
 from dtrt.scoring.recommending import Recommender
 from dtrt.storage.folder import Folder
@@ -32,13 +32,21 @@ _DONE = "_SUCCESS"
 
 
 def score_folder(
-    folder: Place, out: Place, model: Place = "model", *, percentile: bool = False, **options: Any
+    folder: Place,
+    out: Place,
+    model: Place = "model",
+    *,
+    percentile: bool = False,
+    events: bool = False,
+    allow_gap: bool = False,
+    **options: Any,
 ) -> dict[Path, list[str]]:
     """Score each file of pairs into a file of the same name in `out`. Gives those files, with their notes.
 
     `options` are those of `dtrt bulk score`.
     """
-    return _run(partial(score_file, percentile=percentile), folder, out, model, **options)
+    task: Callable[..., list[str]] = partial(score_events_file, allow_gap=allow_gap) if events else score_file
+    return _run(partial(task, percentile=percentile), folder, out, model, **options)
 
 
 def recommend_folder(
@@ -124,7 +132,7 @@ def _run(
     out, model = Path(out).absolute(), Path(model).absolute()
     threads = threads or 1
     backend, gpus = _placement(backend, gpus)
-    load = partial(Scorer.load, model, backend, fp16=fp16, threads=threads)
+    load = partial(Scorer.load, model, backend, fp16=fp16, threads=threads, mmap=True)
     job = _Job(task, load, history_files(Folder.open(model)), options, out_format, escape)
     targets = _targets(Path(folder).absolute(), out, out_format, overwrite)
     with ray_cluster(address) as ray:

@@ -2,7 +2,20 @@
 
 import click
 
-from dtrt.cli import build, bulk, explain, forget, info, observe, recommend, score, serve
+from dtrt.cli import (
+    backup,
+    build,
+    bulk,
+    dump,
+    explain,
+    forget,
+    info,
+    observe,
+    recommend,
+    rollback,
+    score,
+    serve,
+)
 from dtrt.cli.group import Commands
 
 _COMMANDS = [
@@ -11,6 +24,9 @@ _COMMANDS = [
     explain.explain,
     observe.observe,
     forget.forget,
+    rollback.rollback,
+    dump.dump,
+    backup.backup,
     serve.serve,
     bulk.bulk,
     info.info,
@@ -21,4 +37,4 @@ _COMMANDS = [
 @click.group(cls=Commands, commands=_COMMANDS)
 @click.version_option(package_name="dtformer")
 def main() -> None:
-    """Score links with a trained and exported DTFormer."""
+    """Score links with a trained DTFormer."""

@@ -43,6 +43,8 @@ def bulk() -> None:
 @bulk.command()
 @_shared_options
 @options.percentile_option
+@options.events_option
+@options.allow_gap_option
 @pair_options
 def score(**given: Any) -> None:
     """Score each file of pairs in FOLDER."""

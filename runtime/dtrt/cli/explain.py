@@ -22,5 +22,5 @@ def explain(
     src: str, dst: str, time: str | None, top: int, as_json: bool, model: Path, **loading: Any
 ) -> None:
     """Say why the pair from SRC to DST has its score."""
-    explanation = Scorer.load(model, **loading).explain(src, dst, time, top=top)
+    explanation = Scorer.load(model, **loading, mmap=True).explain(src, dst, time, top=top)
     click.echo(json.dumps(asdict(explanation), indent=2) if as_json else explanation)

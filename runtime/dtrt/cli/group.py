@@ -12,6 +12,7 @@ import click
 
 from dtrt.backends.nvidia.gpu import device_number
 from dtrt.errors import DtrtError, InputError, as_option
+from dtrt.terminal import harmless, stop_signals
 
 
 def _as_option(command: click.Command | None, name: str, value: object) -> str | None:
@@ -39,7 +40,7 @@ model_option = click.option(
 
 
 def notice(message: str) -> None:
-    click.echo(message, err=True)
+    click.echo(harmless(message), err=True)
 
 
 class _Notices(logging.Handler):
@@ -62,8 +63,9 @@ class Commands(click.Group):
             logging.getLogger(package).addHandler(_NOTICES)
         if threading.current_thread() is threading.main_thread():
             # Unwinding removes scratch files, which hold the user's data.
-            before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-            ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, before))
+            for number in stop_signals():
+                before = signal.signal(number, lambda number, _: sys.exit(128 + number))
+                ctx.call_on_close(partial(signal.signal, number, before))
         try:
             return super().invoke(ctx)
         except (BrokenPipeError, click.exceptions.NoArgsIsHelpError):

@@ -6,6 +6,8 @@ from pathlib import Path
 import click
 
 from dtrt.cli.group import device_option, model_option
+from dtrt.schema import Clock
+from dtrt.schema.clock import NANO
 from dtrt.scorer import Scorer
 from dtrt.storage.folder import reading
 from dtrt.storage.info import describe
@@ -20,7 +22,7 @@ def info(model: Path, as_json: bool, probe: bool, device: str | None) -> None:
     """Check a model folder and say what it holds."""
     facts = reading(model, describe)
     if probe or device:
-        scorer = Scorer.load(model, device=device)
+        scorer = Scorer.load(model, device=device, mmap=True)
         facts |= {
             "backend": scorer.backend,
             **({} if scorer.device is None else {"device": scorer.device}),
@@ -30,5 +32,7 @@ def info(model: Path, as_json: bool, probe: bool, device: str | None) -> None:
         click.echo(json.dumps(facts, indent=2))
         return
     for name, value in facts.items():
-        if not isinstance(value, dict):
+        if name == "age_seconds":
+            name, value = "age", Clock().show_duration(max(value, 1) * NANO)
+        if value is not None and not isinstance(value, dict):
             click.echo(f"{name.replace('_', ' '):<15} {len(value) if isinstance(value, list) else value}")

@@ -1,4 +1,4 @@
-"""`dtrt observe`, which needs no exported graphs."""
+"""`dtrt observe`."""
 
 import json
 from dataclasses import asdict
@@ -8,56 +8,39 @@ from typing import Any
 import click
 
 from dtrt.cli.group import model_option, notice
+from dtrt.cli.options import admission_options
 from dtrt.cli.reading import addition_options
-from dtrt.live.admitting import matches
-from dtrt.live.live_folder import LiveFolder
+from dtrt.live.live_folder import LiveFolder, Observed
 from dtrt.tables import ReadOptions
 
 
 @click.command()
 @click.argument("edges")
 @model_option
-@click.option(
-    "--edge-id", metavar="COLUMN", help="Skip edges whose id was seen. Default: edge_id or event_id."
-)
-@click.option("--skip-known", is_flag=True, help="Skip edges whose ends and time are those of a stored one.")
-@click.option("--again", is_flag=True, help="Add a file's edges even if it has been given before.")
-@click.option("--allow-gap", is_flag=True, help="Accept times that are far ahead of the history.")
+@admission_options
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
 @addition_options
-def observe(
-    edges: str,
-    model: Path,
-    edge_id: str | None,
-    skip_known: bool,
-    again: bool,
-    allow_gap: bool,
-    as_json: bool,
-    **reading: Any,
-) -> None:
+def observe(edges: str, model: Path, edge_id: str | None, as_json: bool, **given: Any) -> None:
     """Add EDGES (- for stdin) to the stored history, all or none, without retraining."""
     from dtrt.tables.readers.new_edges import read_addition
 
-    live = LiveFolder(model, lambda _: None)
-    state = live.version.state
-    key = None if again else ""  # Every file has the same key, so one with the same edges is recognised.
-    addition, notes = read_addition(edges, state, ReadOptions(**reading), edge_id, key)
-    result = live.observe(addition, allow_gap=allow_gap, skip_known=skip_known, save=True)
-    if not (addition.has_edge_ids or skip_known or again):
-        if result.skipped:
-            notes.append("These edges have been given before. --again adds them once more")
-        elif repeats := matches(state, addition).sum():
-            notes.append(
-                f"Added edges with the ends and time of a stored one: {repeats:,}. "
-                "For exports that overlap, use --edge-id or --skip-known"
-            )
-    for note in notes:
+    reading, rules = ReadOptions.taken_from(given)
+    live = LiveFolder(model, lambda _: None, mmap=True)
+    new = read_addition(edges, live.version.state, reading, edge_id, file_key(rules["again"]))
+    result = live.observe(new.addition, **rules, save=True)
+    for note in new.notes:
         notice(note)
     total = len(live.version.state.history)
-    if as_json:
-        click.echo(json.dumps(asdict(result) | {"edges": total}))
-    else:
-        click.echo(
-            f"Edges added: {result.added:,}. Already seen: {result.skipped:,}. "
-            f"New nodes: {result.new_nodes:,}. Edges in the history: {total:,}."
-        )
+    click.echo(json.dumps(asdict(result) | {"edges": total}) if as_json else summary(result, total))
+
+
+def file_key(again: bool) -> str | None:
+    """Every file has the same key, so that one with the same edges is recognised."""
+    return None if again else ""
+
+
+def summary(result: Observed, total: int) -> str:
+    return (
+        f"Edges added: {result.added:,}. Already seen: {result.skipped:,}. "
+        f"New nodes: {result.new_nodes:,}. Edges in the history: {total:,}."
+    )

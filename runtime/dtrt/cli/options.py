@@ -26,6 +26,12 @@ time_option = click.option("--time", metavar="TIME", help="Default: just after t
 percentile_option = click.option(
     "--percentile", is_flag=True, help="Add each score's percentile among real validation edges."
 )
+events_option = click.option(
+    "--events", is_flag=True, help="The rows are real edges: each sees the earlier ones."
+)
+allow_gap_option = click.option(
+    "--allow-gap", is_flag=True, help="Accept times that are far ahead, or in the future."
+)
 
 
 def scorer_options(command: Command) -> Command:
@@ -39,6 +45,23 @@ def worker_options(command: Command) -> Command:
         click.option("--backend", type=click.Choice(backends.NAMES), default="auto", show_default=True),
         fp16_option,
         click.option("--threads", type=click.IntRange(min=1), help="Default: the number of cores, up to 8."),
+    ]
+    return with_options(options, command)
+
+
+def admission_options(command: Command) -> Command:
+    """What settles which edges an observation adds."""
+    options = [
+        click.option(
+            "--edge-id", metavar="COLUMN", help="Skip edges whose id was seen. Default: edge_id or event_id."
+        ),
+        click.option(
+            "--skip-known", is_flag=True, help="Skip edges whose ends and time are those of a stored one."
+        ),
+        click.option(
+            "--again", is_flag=True, help="Add such edges too, even if the file has been given before."
+        ),
+        allow_gap_option,
     ]
     return with_options(options, command)
 

@@ -48,7 +48,7 @@ def recommend(
     if bool(sources) == (file is not None):
         raise click.UsageError("Give sources either as arguments or in a file with --sources.")
     options.protect_model(model, out)
-    predictor = Scorer.load(model, backend, fp16=fp16, threads=threads, device=device).predictor
+    predictor = Scorer.load(model, backend, fp16=fp16, threads=threads, device=device, mmap=True).predictor
     state = predictor.state
     if len(sources) == 1 and not state.nodes.knows(sources[0]) and _names_file(sources[0]):
         file = sources[0]

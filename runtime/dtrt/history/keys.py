@@ -1,6 +1,7 @@
 """Sorted integer keys, and how to search them."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dtrt.arrays import Flags, Ints
 
@@ -24,7 +25,7 @@ def low_half(keys: Ints) -> Ints:
     return keys & _LOW
 
 
-def changes(keys: Ints) -> Flags:
+def changes(keys: NDArray[np.integer]) -> Flags:
     """Where each run of equal keys begins."""
     fresh = np.ones(len(keys), bool)
     np.not_equal(keys[1:], keys[:-1], out=fresh[1:])
@@ -56,7 +57,7 @@ def distinct(keys: Ints) -> tuple[Ints, Ints]:
     return values, by_key.take(keys)
 
 
-def locate(values: Ints, wanted: Ints) -> Ints:
+def locate(values: NDArray[np.integer], wanted: NDArray[np.integer]) -> Ints:
     """The index of each wanted key among distinct sorted values, or len(values) if it is not there."""
     if not len(values):
         return np.zeros(wanted.shape, np.int64)

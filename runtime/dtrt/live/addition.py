@@ -9,6 +9,7 @@ import xxhash
 from dtrt.arrays import Flags, Floats, Ints
 from dtrt.errors import InputError
 from dtrt.history import Edges
+from dtrt.history.keys import distinct
 from dtrt.schema import Schema
 from dtrt.schema.encoders import reencode
 from dtrt.storage.receipts import FINGERPRINT, Fingerprints, Hashes, mixed, random_fingerprints, text_hashes
@@ -32,7 +33,8 @@ class Addition:
     receipts: Fingerprints
     """Fingerprints to remember that no edge here has."""
     has_edge_ids: bool = False
-    has_key: bool = False
+    key: str | None = None
+    """The caller's name for the batch. It is "" for a file, and for a request that gives none."""
 
     @classmethod
     def of(cls, schema: Schema, ids: list[str], is_item: Flags, edges: Edges) -> Self:
@@ -53,6 +55,11 @@ class Addition:
 
     def __len__(self) -> int:
         return len(self.edges)
+
+    def describe(self, row: int) -> str:
+        """An edge, for a message."""
+        src, dst = (self.ids[end] for end in self.edges.ends[row])
+        return f"from {src!r:.60} to {dst!r:.60} at {self.schema.clock.show(self.edges.times[row])}"
 
     def only(self, rows: Flags) -> Self:
         if rows.all():
@@ -111,13 +118,24 @@ class Addition:
         """With one fingerprint for the batch, from a key and from its edges in any order."""
         edges = mixed(*self._end_hashes().T, self.edges.times.view(np.uint64), feature_hashes)
         fingerprint = xxhash.xxh3_128_digest(np.sort(edges).tobytes() + text_hashes([key]).tobytes())
-        return replace(self, fingerprints=np.full(len(self), fingerprint, FINGERPRINT), has_key=True)
+        return replace(self, fingerprints=np.full(len(self), fingerprint, FINGERPRINT), key=key)
 
     def claims(self, rows: Ints, copies: Ints) -> Fingerprints:
         """For each of these edges, the fingerprint of one training edge with its ends and time: the `copies`-th."""
         ends = mixed(*self._end_hashes()[rows].T, np.zeros(len(rows), np.uint64))
         times = mixed(self.edges.times[rows].view(np.uint64), copies.astype(np.uint64))
         return np.column_stack([ends, times]).view(FINGERPRINT).ravel()
+
+    def compacted(self) -> Self:
+        """With only the ids that it uses."""
+        used, places = distinct(np.concatenate([self.edges.ends.ravel(), self.featured_nodes]))
+        return replace(
+            self,
+            ids=list(map(self.ids.__getitem__, used.tolist())),
+            is_item=self.is_item[used],
+            edges=replace(self.edges, ends=places[: 2 * len(self)].reshape(-1, 2)),
+            featured_nodes=places[2 * len(self) :],
+        )
 
     def _end_hashes(self) -> Hashes:
         hashes = text_hashes(self.ids)[self.edges.ends]

@@ -12,18 +12,21 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from dtrt.errors import FolderError, InputError
-from dtrt.live import admitting, tombstones
 from dtrt.live.addition import Addition
+from dtrt.live.admitting import admitted
 from dtrt.live.applying import applied, without_seen
-from dtrt.live.forgetting import Removal, forgetting, without
-from dtrt.storage import folder as folders
-from dtrt.storage.folder import OBSERVED, Folder
+from dtrt.live.following import following
+from dtrt.live.forgetting import Removal, forgetting
+from dtrt.live.handover import Handover
+from dtrt.live.overlaps import carried, without_overlap_since
+from dtrt.live.previous import NewReference, kept_beside, rollback_target
+from dtrt.live.recognising import Period
+from dtrt.storage.folder import CHECKPOINTS, OBSERVED, Folder, reading
 from dtrt.storage.layers import should_merge
 from dtrt.storage.state import ModelState, history_files, layer_name, trained_files
+from dtrt.storage.writing import Draft, publish, writing
 
 T = TypeVar("T")
-Handover = tuple[tuple[Addition, ...], int]
-"""Unsaved additions, and how many forgets came before them."""
 _log = logging.getLogger(__name__)
 
 
@@ -51,11 +54,14 @@ class Version(Generic[T]):
 class LiveFolder(Generic[T]):
     """Writers take turns. A reader takes `version` once, which never changes, and so needs no lock."""
 
-    def __init__(self, path: str | os.PathLike[str], open_network: Callable[[Folder], T]) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], open_network: Callable[[Folder], T], *, mmap: bool = False
+    ) -> None:
         self._open_network = open_network
+        self.mmap = mmap
         self._lock = threading.Lock()
         self._networks: dict[str, T] = {}
-        self.version = folders.reading(path, self._opened)
+        self.version = reading(path, self._opened)
         self.path = Path(path).absolute()
         _OPEN.add(self)
 
@@ -67,31 +73,35 @@ class LiveFolder(Generic[T]):
 
     def _opened(self, folder: Folder) -> Version[T]:
         network = self._network(folder)
-        saved = ModelState.load(folder)
+        saved = ModelState.load(folder, mmap=self.mmap)
         folder.check()
         return Version(folder, network, saved, saved)
 
     def observe(
-        self, addition: Addition, *, allow_gap: bool = False, skip_known: bool = False, save: bool = False
+        self,
+        addition: Addition,
+        *,
+        allow_gap: bool = False,
+        skip_known: bool = False,
+        again: bool = False,
+        save: bool = False,
     ) -> Observed:
         with self._changing(save) as version:
             state = version.state
-            forgotten = version.folder.manifest.forgotten
-            fresh = admitting.admitted(
-                state, forgotten, _translated(addition, state), allow_gap=allow_gap, skip_known=skip_known
+            fresh = admitted(
+                state, _translated(addition, state), allow_gap=allow_gap, skip_known=skip_known, again=again
             )
             version = _with(version, fresh)
             self.version = self._written(version) if save else version
         return Observed(len(fresh), len(addition) - len(fresh), len(version.state.nodes) - len(state.nodes))
 
     def handover(self) -> Handover:
-        version = self.version
-        return version.unsaved, len(version.folder.manifest.forgotten)
+        return Handover.of(self.version.unsaved, self.version.saved)
 
     def adopt(self, handover: Handover) -> None:
         """Take on what another LiveFolder has not saved."""
         with self._lock:
-            self.version = _replayed(self.version, _surviving(handover, self.version.folder))
+            self.version = _replayed(self.version, handover.surviving(self.version.saved.tombstones))
 
     def save(self) -> None:
         if not self.version.unsaved:
@@ -103,7 +113,7 @@ class LiveFolder(Generic[T]):
     def refresh(self) -> bool:
         with self._lock:
             before = self.version
-            self.version = folders.reading(self.path, self._caught_up)
+            self.version = reading(self.path, self._caught_up)
             return self.version.state is not before.state
 
     def close(self) -> None:
@@ -111,22 +121,41 @@ class LiveFolder(Generic[T]):
             if count := sum(map(len, self.version.unsaved)):
                 _log.warning("%s was closed with %d observed edges that were not saved.", self.path, count)
 
-    def forget(self, removal: Removal) -> int:
+    def forget(self, removal: Removal, new_reference: NewReference) -> int:
         """Gives how many edges went."""
         with self._changing(True) as version:
-            state, manifest = version.state, version.folder.manifest
-            tombstone = forgetting(state, removal, manifest.forgotten)
-            rest = without(state, [tombstone])
-            manifest = replace(
-                manifest,
-                **rest.manifest_fields(),
-                files={name: file for name, file in manifest.files.items() if OBSERVED not in name},
-                forgotten=[*manifest.forgotten, tombstone],
-            )
-            folder = folders.publish(self.path, manifest, rest.files())
-            saved = ModelState.load(folder)
-            self.version = Version(folder, version.network, saved, saved)
-        return len(state.history) - len(rest.history)
+            folder = version.folder
+            rest = forgetting(version.state, removal)
+            period = Period.left_by(rest.tombstones.forgets[-1:], rest.schema.clock)
+            previous = kept_beside(rest, folder.previous, new_reference, period)
+            draft = rest.draft(folder.manifest, new_reference(folder, rest))
+            removed = len(version.state.history) - len(rest.history)
+            for checkpoint in self.path.glob(CHECKPOINTS) if removed else ():
+                checkpoint.unlink(
+                    missing_ok=True
+                )  # Its run learned from those edges, and cannot go on without them.
+            self._restart(publish(self.path, draft, previous), version.network)
+        return removed
+
+    def rollback(self) -> None:
+        """The previous network is opened first, so a model that cannot run here never becomes the live one."""
+        while True:
+            previous = reading(self.path, rollback_target)
+            network = self._open_network(previous)  # This may store engines, which needs the folder's lock.
+            with self._changing(True) as version:
+                folder, today = version.folder, version.state
+                latest = rollback_target(folder)
+                if latest.weights_hash == previous.weights_hash:
+                    state = following(ModelState.load(latest), today)
+                    latest.check()
+                    drafts = state.draft(latest.manifest, {}), today.draft(folder.manifest, {})
+                    self._restart(publish(self.path, *drafts), network)
+                    return
+
+    def _restart(self, folder: Folder, network: T) -> None:
+        saved = ModelState.load(folder, mmap=self.mmap)
+        self._networks = {folder.weights_hash: network}
+        self.version = Version(folder, network, saved, saved)
 
     @contextmanager
     def _changing(self, on_disk: bool) -> Iterator[Version[T]]:
@@ -136,28 +165,27 @@ class LiveFolder(Generic[T]):
                 yield self.version
                 return
             while True:
-                with folders.writing(self.path):
+                with writing(self.path):
                     folder = Folder.open(self.path)
                     if folder.weights_hash in self._networks:
                         yield self._caught_up(folder)
                         return
                 # It was retrained. Opening the new network may store engines, which needs the folder's lock.
-                folders.reading(self.path, self._network)
+                reading(self.path, self._network)
 
     def _caught_up(self, folder: Folder) -> Version[T]:
         """The folder's state, with the unsaved additions on top."""
         version = self.version
         if folder.manifest == version.folder.manifest:
             return version
-        unsaved = _surviving(self.handover(), folder)
         if folder.weights_hash != version.folder.weights_hash:
             opened = self._opened(folder)
-            return _replayed(opened, _carried(unsaved, version.saved, opened.state))
-        if history_files(folder) == history_files(version.folder) and not unsaved:
+            return _replayed(opened, _carried(_surviving(version, opened.saved), version.saved, opened.saved))
+        if history_files(folder) == history_files(version.folder) and not version.unsaved:
             return replace(version, folder=folder)
         alike = trained_files(folder) == trained_files(version.folder)
-        saved = ModelState.load(folder, version.saved if alike else None)
-        return _replayed(Version(folder, version.network, saved, saved), unsaved)
+        saved = ModelState.load(folder, version.saved if alike else None, mmap=self.mmap)
+        return _replayed(Version(folder, version.network, saved, saved), _surviving(version, saved))
 
     def _written(self, version: Version[T]) -> Version[T]:
         if not version.unsaved:
@@ -165,7 +193,7 @@ class LiveFolder(Generic[T]):
         state, manifest = version.state, version.folder.manifest
         kept = {layer.file for layer in state.layers}
         listed = {name: file for name, file in manifest.files.items() if OBSERVED not in name or file in kept}
-        folder = folders.publish(self.path, replace(manifest, files=listed), state.layer_files())
+        folder = publish(self.path, Draft(replace(manifest, files=listed), state.unsaved_layer_files()))
         layers = (
             replace(layer, file=folder.manifest.files[layer_name(at)])
             for at, layer in enumerate(state.layers)
@@ -192,9 +220,14 @@ def _replayed(version: Version[T], unsaved: tuple[Addition, ...]) -> Version[T]:
     return version
 
 
-def _surviving(handover: Handover, folder: Folder) -> tuple[Addition, ...]:
-    unsaved, forgets = handover
-    return tuple(tombstones.surviving(addition, folder.manifest.forgotten[forgets:]) for addition in unsaved)
+def _surviving(version: Version[T], saved: ModelState) -> tuple[Addition, ...]:
+    """A version's unsaved additions, less what has been forgotten or saved by others on the way to `saved`."""
+    unsaved = version.unsaved
+    if len(saved.tombstones.forgets) > len(version.saved.tombstones.forgets):
+        unsaved = Handover.of(unsaved, version.saved).surviving(saved.tombstones)
+    if saved.schema != version.saved.schema:
+        return unsaved
+    return tuple(without_overlap_since(version.saved, saved, addition) for addition in unsaved)
 
 
 def _carried(unsaved: tuple[Addition, ...], old: ModelState, new: ModelState) -> tuple[Addition, ...]:
@@ -202,7 +235,7 @@ def _carried(unsaved: tuple[Addition, ...], old: ModelState, new: ModelState) ->
         return ()
     addition = reduce(Addition.followed_by, unsaved)
     _translated(addition, new)
-    return (admitting.carried(addition, old, old.history, new),)
+    return (carried(addition, old, old.history, new),)
 
 
 def _translated(addition: Addition, state: ModelState) -> Addition:

@@ -89,12 +89,16 @@ class Clock:
     def show(self, tick: int) -> str:
         """A tick as a UTC date, or as a number in the file's unit."""
         if not self.dated:
-            return _decimal(Fraction(int(tick) * NANO, self.resolution * UNITS[self.unit or "s"]), 9)
+            return self.show_number(tick)
         seconds, rest = divmod(int(tick), self.resolution)
         text = str(np.datetime64(seconds, "s")).replace("T", " ")
         if rest:
             return text + _decimal(Fraction(rest, self.resolution), 9).removeprefix("0")
         return text.removesuffix(" 00:00:00")
+
+    def show_number(self, tick: int) -> str:
+        """A tick in the file's unit."""
+        return _decimal(Fraction(int(tick) * NANO, self.resolution * UNITS[self.unit or "s"]), 9)
 
     def tick_shown(self, shown: str) -> int | None:
         """The inverse of `show`, which may have been another clock's. None if this clock has no such time."""

@@ -139,17 +139,26 @@ def reencode(encoded: Floats, old: Sequence[Encoder], new: Sequence[Encoder]) ->
     """Features for other encoders, from what the old ones kept. What they dropped counts as missing."""
     if list(old) == list(new):
         return encoded
-    starts = np.cumsum([0, *(encoder.width for encoder in old)])
-    known = {
-        (encoder.column, encoder.kind == "numbers", encoder.size): (encoder, encoded[:, start:stop])
-        for encoder, start, stop in zip(old, starts, starts[1:], strict=False)
-        if encoder.width
-    }
+    known = {(one.column, one.kind == "numbers", one.size): (one, part) for one, part in _parts(encoded, old)}
     features = []
     for encoder in new:
         found = known.get((encoder.column, encoder.kind == "numbers", encoder.size))
         features.append(_decode(*found, encoder.split_on) if found else missing(encoder, len(encoded)))
     return apply(new, features, len(encoded))
+
+
+def decode(encoded: Floats, encoders: Sequence[Encoder]) -> list[tuple[Encoder, Feature]]:
+    """Each column that gave any features, as far as those keep it."""
+    return [(one, _decode(one, part, one.split_on)) for one, part in _parts(encoded, encoders)]
+
+
+def _parts(encoded: Floats, encoders: Sequence[Encoder]) -> list[tuple[Encoder, Floats]]:
+    stops = np.cumsum([encoder.width for encoder in encoders], dtype=int)
+    return [
+        (one, encoded[:, stop - one.width : stop])
+        for one, stop in zip(encoders, stops, strict=True)
+        if one.width
+    ]
 
 
 def _decode(encoder: Encoder, encoded: Floats, separator: str) -> Feature:

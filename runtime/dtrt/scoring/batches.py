@@ -10,6 +10,7 @@ import numpy as np
 
 from dtrt.arrays import Floats
 from dtrt.backends import Runner
+from dtrt.caller import CALLER
 from dtrt.features import FeatureBuilder
 from dtrt.features.axes import Output
 from dtrt.history import Queries
@@ -31,13 +32,19 @@ def run_pairs(
 ) -> Floats:
     """One result per pair, in input order. There must be at least one pair."""
     count = len(queries)
+    caller = CALLER.get()
+    caller.check()
     if count <= min(_FEW, runner.batch_pairs):
         return runner.run(features.build(queries), output)
+
+    def run_batch(batch: Queries) -> Floats:
+        caller.check()
+        return runner.run(features.build(batch), output)
 
     def run_chunk(chunk: Queries) -> Floats:
         plan = features.plan(chunk, runner.batch_pairs)
         batches = np.array_split(plan.order, math.ceil(len(plan.order) / runner.batch_pairs))
-        results = [runner.run(features.build(chunk[batch]), output) for batch in batches]
+        results = [run_batch(chunk[batch]) for batch in batches]
         return np.concatenate(results).take(plan.places, axis=0)
 
     threads = max(min(threads, count // min(_WORTH_A_THREAD, runner.batch_pairs)), 1)

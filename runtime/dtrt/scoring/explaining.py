@@ -10,6 +10,7 @@ from dtrt.errors import InputError
 from dtrt.features.affinity import PARTNERS
 from dtrt.history import Edges, History
 from dtrt.history.without import without_each
+from dtrt.scoring.percentiles import is_reached
 from dtrt.scoring.predictor import Predictor
 from dtrt.tables.parsing.ids import read_ids
 
@@ -44,7 +45,8 @@ class Explanation:
     sees_before: str | None
     """None if the pair sees all of history."""
     score: float
-    percentile: float
+    percentile: float | None
+    """None if the pair is later than the history, and so may lack edges that real ones saw."""
     src_edges: int
     dst_edges: int
     contact_count: int
@@ -60,8 +62,9 @@ class Explanation:
             return f"{_shown(one.src)} -> {_shown(one.dst)} at {one.time}"
 
         src, dst = _shown(self.src), _shown(self.dst)
+        place = "" if self.percentile is None else f", at percentile {self.percentile:.1f} of real edges"
         lines = [
-            f"{src} -> {dst} scores {self.score:.4f}, at percentile {self.percentile:.1f} of real edges.",
+            f"{src} -> {dst} scores {self.score:.4f}{place}.",
             f"It sees {f'the history before {self.sees_before}' if self.sees_before else 'all of history'}, "
             f"with {self.src_edges:,} edges of {src} and {self.dst_edges:,} of {dst}.",
             f"\nPast contacts: {self.contact_count:,}"
@@ -116,12 +119,13 @@ def explain(predictor: Predictor, src: Any, dst: Any, time: Any, top: int) -> Ex
     strongest = sorted(zip(without, tried.tolist(), strict=True), key=lambda one: -abs(one[0] - score))[:top]
     shared = _shared(edges, touches, ends)
     slack = features.grid.slack if features.settings.history == "event" else 0
+    percentile = float(state.calibration.percentile(np.array([score]))[0])
     return Explanation(
         src=read_ids(src, "src")[0][0],
         dst=read_ids(dst, "dst")[0][0],
         sees_before=None if time is None else clock.show(cutoff + slack),
         score=score,
-        percentile=float(state.calibration.percentile(np.array([score]))[0]),
+        percentile=percentile if is_reached(state, query.cutoffs) else None,
         src_edges=int(touches[0].sum()),
         dst_edges=int(touches[1].sum()),
         contact_count=len(contacts),

@@ -8,12 +8,17 @@ from typing import Any
 import numpy as np
 
 from dtrt.arrays import Flags, Floats
+from dtrt.live.addition import Addition
+from dtrt.scoring import percentiles
+from dtrt.scoring.events import score_events
 from dtrt.scoring.predictor import Predictor
 from dtrt.scoring.recommending import Recommender
+from dtrt.storage.state import ModelState
 from dtrt.tables import ReadOptions, arrow
 from dtrt.tables.options import Source
 from dtrt.tables.output import Writer, cold_words
 from dtrt.tables.readers.id_lists import IdList
+from dtrt.tables.readers.new_edges import read_addition
 from dtrt.tables.readers.pairs import PairChunk, read_pairs
 from dtrt.tables.readers.queries import read_queries
 
@@ -26,13 +31,54 @@ def score_file(
 
     def score(chunk: PairChunk) -> tuple[Floats, Flags]:
         queries = read_queries(state, chunk.src, chunk.dst, chunk.ticks)
+        if percentile:
+            percentiles.check_pairs(state, queries.cutoffs)
         return predictor.scores(queries), predictor.cold(queries)
 
     with read_pairs(pairs, state.schema, options, nodes=state.nodes) as chunks:
         for chunk, (scores, cold) in _one_ahead(score, chunks):
-            percentiles = state.calibration.percentile(scores).round(3) if percentile else None
-            writer.write(chunk, scores, cold, percentiles)
+            writer.write(chunk, scores, cold, _percentiles(state, scores) if percentile else None)
     return chunks.notes
+
+
+def score_events_file(
+    predictor: Predictor,
+    events: Source,
+    options: ReadOptions,
+    writer: Writer,
+    *,
+    percentile: bool = False,
+    allow_gap: bool = False,
+    edge_id: str | None = None,
+    key: str | None = None,
+    store: Callable[[Addition], Predictor] | None = None,
+) -> list[str]:
+    """The same for real events, which are all held in memory, since any row may come before any other.
+
+    `store` observes them before any is written, and gives the predictor that holds them.
+    """
+    new = read_addition(events, predictor.state, options, edge_id, key, keep_rows=True)
+    writer.protect(new.chunks[0].stat)
+    if percentile and not allow_gap:
+        percentiles.check_events(predictor.state, new.addition.edges.times)
+    if store:
+        predictor = store(new.addition)
+    scores, cold = score_events(predictor, new.addition)
+    stop = 0
+    for chunk in new.chunks:
+        rows = slice(stop, stop + int(chunk.good.sum()))
+        stop = rows.stop
+        writer.write(
+            chunk,
+            scores[rows],
+            cold[rows],
+            _percentiles(predictor.state, scores[rows]) if percentile else None,
+        )
+    return new.notes
+
+
+def _percentiles(state: ModelState, scores: Floats) -> Floats:
+    return state.calibration.percentile(scores).round(3)
 
 
 def _one_ahead(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[tuple[Any, Any]]:

@@ -37,6 +37,7 @@ _BROUGHT = {
         "vectors_signs front encoder head merged",
     },
     2: {"file": "observed"},
+    3: {"section": "previous_files", "file": "previous tombstones"},
 }
 NEWEST_FORMAT = max(_BROUGHT)
 _FORMAT_OF = {

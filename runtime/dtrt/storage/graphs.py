@@ -9,15 +9,36 @@ import safetensors.numpy
 
 from dtrt.arrays import Tensors
 from dtrt.errors import FolderError
+from dtrt.features import FeatureBuilder
 from dtrt.features.axes import INPUTS, OUTPUTS, largest_axes, pad
+from dtrt.features.made_up import made_up_inputs
 from dtrt.storage.folder import Folder
 from dtrt.storage.manifest import Precision, Shapes
 
 REFERENCE = "reference.safetensors"
 MERGED = "merged"
+_MADE_UP = {"pairs": "made up"}
+_REFERENCE_PAIRS = 24
 _MAX_BATCH_PAIRS = 2**16
 _GPU_BATCH_BYTES = 256 * 2**20
 _MAX_GPU_PAIRS = 2**15 - 1  # A pair has two ends, and a CUDA grid stops at 65,535 blocks in y and in z.
+
+
+def reference_inputs(features: FeatureBuilder, pair_bytes: int) -> Tensors:
+    return made_up_inputs(features, min(max(_GPU_BATCH_BYTES // pair_bytes, 3), _REFERENCE_PAIRS))
+
+
+def reference_file(inputs: Tensors, outputs: Tensors) -> bytes:
+    """From `reference_inputs`, and what the network gives for them."""
+    return safetensors.numpy.save(inputs | outputs, _MADE_UP)
+
+
+def has_real_reference(folder: Folder) -> bool:
+    """Whether the reference pairs were taken from the user's edges, as older versions did."""
+    if REFERENCE not in folder.manifest.files:
+        return False
+    with safetensors.safe_open(folder.checked(REFERENCE), "numpy") as file:
+        return bool(file.metadata() != _MADE_UP)
 
 
 def graph_file(graph: str, precision: Precision) -> str:

@@ -34,8 +34,8 @@ class Export:
 
 
 @dataclass(frozen=True)
-class Tombstone:
-    """The record of one forget."""
+class OldForget:
+    """One forget, as formats 1 and 2 record it. `Tombstones` takes it over."""
 
     ids: list[list[int]]
     """Hashes of the forgotten ids: of sources, or of any node, and then of items."""
@@ -66,7 +66,13 @@ class Manifest:
     files: dict[str, str] = field(default_factory=dict)
     """From each file's plain name to its name on disk, which includes its hash."""
     exports: dict[Precision, Export] = field(default_factory=dict)
-    forgotten: list[Tombstone] = field(default_factory=list)
+    forgotten: list[OldForget] = field(default_factory=list)
+    previous_files: list[str] = field(default_factory=list)
+    """The names on disk of the previous model's files. Many are this one's too."""
+
+    @property
+    def every_file(self) -> set[str]:
+        return {*self.files.values(), *self.previous_files}
 
     @property
     def feature_settings(self) -> FeatureSettings:
@@ -74,7 +80,7 @@ class Manifest:
 
     def to_json(self) -> dict[str, Any]:
         plain: dict[str, Any] = json.loads(json.dumps(self, default=vars, allow_nan=False))
-        for optional in ("exports", "forgotten"):
+        for optional in ("exports", "forgotten", "previous_files"):
             if not plain[optional]:
                 del plain[optional]
         return plain
@@ -87,6 +93,6 @@ class Manifest:
             "schema": Schema.from_json(plain["schema"]),
             "split": Split(**plain["split"]),
             "exports": {precision: Export(**one) for precision, one in plain.get("exports", {}).items()},
-            "forgotten": [Tombstone(**one) for one in plain.get("forgotten", [])],
+            "forgotten": [OldForget(**one) for one in plain.get("forgotten", [])],
         }
         return cls(**{**plain, **typed})

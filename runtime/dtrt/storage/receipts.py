@@ -3,8 +3,10 @@
 Each observed edge has a *fingerprint*, its own or its batch's. A *receipt* is a fingerprint that a layer keeps.
 """
 
+import math
 import os
-from typing import TypeAlias
+from hashlib import blake2b
+from typing import Any, TypeAlias
 
 import numpy as np
 import xxhash
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 Fingerprints: TypeAlias = NDArray[np.bytes_]
 Hashes: TypeAlias = NDArray[np.uint64]
 FINGERPRINT = np.dtype("S16")
+_ROWS_AT_ONCE = 2**16
 
 
 def text_hashes(texts: list[str]) -> Hashes:
@@ -32,3 +35,14 @@ def mixed(bits: Hashes, *columns: Hashes) -> Hashes:
 def random_fingerprints(count: int) -> Fingerprints:
     """So many copies of one that matches no other."""
     return np.full(count, os.urandom(FINGERPRINT.itemsize), FINGERPRINT)
+
+
+def one_way(rows: NDArray[Any]) -> Hashes:
+    """One hash for each row's bytes. Unlike `mixed`, it cannot be undone given a part of the row."""
+    records = np.ascontiguousarray(rows).view(f"V{rows.itemsize * math.prod(rows.shape[1:])}").ravel()
+    hashes = np.empty(len(records), np.uint64)
+    for start in range(0, len(records), _ROWS_AT_ONCE):
+        part = slice(start, start + _ROWS_AT_ONCE)
+        digests = [blake2b(row, digest_size=8).digest() for row in records[part].tolist()]
+        hashes[part] = np.frombuffer(b"".join(digests), "<u8")
+    return hashes

@@ -1,7 +1,8 @@
 """What a model knows besides its weights, and how that lies in the folder."""
 
 import json
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +14,12 @@ from dtrt.history import History, NodeFeatures, Segment
 from dtrt.schema import Schema
 from dtrt.schema.nodes import Nodes
 from dtrt.storage.calibration import Calibration
-from dtrt.storage.folder import OBSERVED, WEIGHTS, Content, Folder
+from dtrt.storage.folder import OBSERVED, WEIGHTS, Folder
+from dtrt.storage.graphs import REFERENCE
 from dtrt.storage.layers import Layer
+from dtrt.storage.manifest import Manifest
+from dtrt.storage.tombstones import TOMBSTONES, Tombstones
+from dtrt.storage.writing import Content, Draft
 
 _IDS = "ids.json"
 _HISTORY, _VECTORS = "history_", "vectors_"
@@ -30,13 +35,14 @@ class ModelState:
     calibration: Calibration
     layers: tuple[Layer, ...] = ()
     """One for each segment of the history but the first."""
+    tombstones: Tombstones = field(default_factory=Tombstones)
 
     @property
     def history(self) -> History:
         return self.features.history
 
     @classmethod
-    def load(cls, folder: Folder, like: "ModelState | None" = None) -> "ModelState":
+    def load(cls, folder: Folder, like: "ModelState | None" = None, *, mmap: bool = False) -> "ModelState":
         """`like` is a state with the same trained files, whose parts need not be read again."""
         names = folder.names(OBSERVED)
         held = like.layers if like else ()
@@ -46,7 +52,7 @@ class ModelState:
         )
         # The newest layer is the first that a writer will remove.
         contents = [folder.read(name) for name in names[same:][::-1]]
-        state = like or cls._trained(folder)
+        state = like or cls._trained(folder, mmap)
         layers = list(held[:same])
         nodes = state.nodes.first(
             layers[-1].nodes.stop if layers else len(state.history.node_features.trained)
@@ -58,7 +64,7 @@ class ModelState:
         return state.having(History.of(segments, state.history.node_features, len(nodes)), nodes, layers)
 
     @classmethod
-    def _trained(cls, folder: Folder) -> Self:
+    def _trained(cls, folder: Folder, mmap: bool) -> Self:
         manifest = folder.manifest
         schema = manifest.schema
         nodes = Nodes(
@@ -67,7 +73,9 @@ class ModelState:
 
         def arrays(prefix: str) -> Tensors:
             names = folder.names(prefix)
-            return {name.removeprefix(prefix).removesuffix(".npy"): folder.array(name) for name in names}
+            return {
+                name.removeprefix(prefix).removesuffix(".npy"): folder.array(name, mmap) for name in names
+            }
 
         settings = manifest.feature_settings
         index = arrays(_HISTORY)
@@ -80,7 +88,7 @@ class ModelState:
             settings,
             NodeVectors(**arrays(_VECTORS)) if settings.affinity_width else None,
         )
-        return cls(schema, nodes, features, manifest.calibration)
+        return cls(schema, nodes, features, manifest.calibration, tombstones=Tombstones.load(folder))
 
     def having(self, history: History, nodes: Nodes, layers: list[Layer]) -> Self:
         """This model with other layers. The history must hold their segments."""
@@ -119,20 +127,32 @@ class ModelState:
             "schema": self.schema,
         }
 
-    def files(self) -> dict[str, Content]:
+    def draft(self, manifest: Manifest, network_files: Mapping[str, Content]) -> Draft:
+        """This state as a whole model, with the network that the manifest lists and these files of it."""
+        listed = {name: file for name, file in manifest.files.items() if _is_of_network(name)}
+        manifest = replace(manifest, **self.manifest_fields(), files=listed, forgotten=[], previous_files=[])
+        return Draft(manifest, {**network_files, **self._files()})
+
+    def _files(self) -> dict[str, Content]:
         trained = self.history.node_features.trained
         files: dict[str, Content] = {_IDS: json.dumps(self.nodes.ids[: len(trained)]).encode()}
         if self.nodes.bipartite:
             files["is_item.npy"] = self.nodes.is_item(0, len(trained))
         if self.features.vectors:
             files |= {f"{_VECTORS}{name}.npy": array for name, array in vars(self.features.vectors).items()}
+        if self.tombstones.forgets:
+            files[TOMBSTONES] = self.tombstones.to_bytes()
         index = self.history.segments[0].arrays() | {"node_features": trained}
-        return files | {f"{_HISTORY}{name}.npy": array for name, array in index.items()} | self.layer_files()
+        files |= {f"{_HISTORY}{name}.npy": array for name, array in index.items()}
+        return files | {layer_name(at): layer.to_bytes(self.nodes) for at, layer in enumerate(self.layers)}
 
-    def layer_files(self) -> dict[str, Content]:
-        """Those of the layers that are not saved yet."""
+    def unsaved_layer_files(self) -> dict[str, Content]:
         layers = enumerate(self.layers)
         return {layer_name(at): layer.to_bytes(self.nodes) for at, layer in layers if layer.file is None}
+
+
+def _is_of_network(name: str) -> bool:
+    return name in (WEIGHTS, REFERENCE) or name.endswith(".onnx")
 
 
 def layer_name(at: int) -> str:
@@ -141,7 +161,7 @@ def layer_name(at: int) -> str:
 
 def trained_files(folder: Folder) -> dict[str, str]:
     """The files that only training and forgetting change."""
-    names = [WEIGHTS, _IDS, *folder.names(_HISTORY), *folder.names(_VECTORS)]
+    names = [WEIGHTS, _IDS, *folder.names(_HISTORY), *folder.names(_VECTORS), *folder.names(TOMBSTONES)]
     return {name: folder.manifest.files[name] for name in names}
 
 

@@ -13,6 +13,7 @@ Source: TypeAlias = Any  # A path, "-" for standard input, or a pandas, Polars o
 
 MAX_LINE_BYTES = 2_000_000
 MAX_COLUMNS = 10_000
+MAX_ID_LENGTH = 4096
 
 OTHER_OUT = Hint(" Pass another {}.", "out")
 DAY_ORDERS = ("day-first", "month-first", "year-first")

@@ -26,6 +26,7 @@ from dtrt.tables.options import OTHER_OUT, OUTPUT_FORMATS
 from dtrt.tables.parsing.numbers import SIGNED
 from dtrt.tables.readers.pairs import PairChunk
 from dtrt.tables.table import count, quoted
+from dtrt.terminal import harmless
 
 PARTIAL = ".dtrt-{}.partial"
 _SUFFIXES = {
@@ -127,9 +128,8 @@ class Writer:
         return cells
 
     def _write_lines(self, lines: Column) -> None:
-        self._file.write(
-            arrow.text_bytes(pc.binary_join_element_wise(lines, arrow.literal(""), arrow.literal("\n")))
-        )
+        text = arrow.text_bytes(pc.binary_join_element_wise(lines, arrow.literal(""), arrow.literal("\n")))
+        self._file.write(harmless(text.decode()).encode() if self._file.isatty() else text)
 
     def _write_parquet(self, table: Any) -> None:
         if self._sink is None:
@@ -183,6 +183,8 @@ def write_scores(out: Path | None, *, format: str | None = None, escape: bool = 
         raise InputError(f"The output format cannot be {form!r}. Choose from: {' '.join(OUTPUT_FORMATS)}")
     with ExitStack() as stack:
         file: Any = stack.enter_context(_opened(out) if out else _standard_output())
+        if form == "parquet" and file.isatty():
+            raise InputError("Parquet cannot be shown on a terminal. Write it to a file.")
         if name.endswith(".gz"):
             file = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0))
         writer = Writer(file, out, form, escape, stack)

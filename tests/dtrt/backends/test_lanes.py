@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-import dtexport
 import dtformer
 from dtrt import BackendError, InputError, Scorer
 from dtrt.backends import NVIDIA, choice
@@ -127,6 +126,7 @@ def test_every_thread_uses_the_chosen_gpu_and_the_caller_keeps_its_own(load, gpu
     assert set(gpu.trt.built_on) <= {str(used)}
 
 
+@pytest.mark.usefixtures("traced_once")
 def test_a_retrained_model_stays_on_its_gpu_and_a_pickled_one_chooses_anew(
     gpu, own_model, log_file, monkeypatch
 ):
@@ -135,7 +135,6 @@ def test_a_retrained_model_stays_on_its_gpu_and_a_pickled_one_chooses_anew(
     scorer, automatic = Scorer.load(own_model, "cuda"), Scorer.load(own_model)
     assert automatic.device == 1
     dtformer.train(log_file, own_model, **QUICK | {"epoch_edges": 64, "overwrite": True})
-    dtexport.export(own_model)
     with ThreadPoolExecutor(1) as elsewhere:
         assert elsewhere.submit(scorer.refresh).result()
         assert scorer.device == 1

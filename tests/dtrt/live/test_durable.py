@@ -75,7 +75,7 @@ def test_the_command_killed_at_each_step_adds_its_file_exactly_once_when_repeate
     assert 5 < step < 98
 
 
-@pytest.mark.parametrize("step", [3, 20, 33, 35])
+@pytest.mark.parametrize("step", [0, 2, 4, 6])
 def test_a_killed_forget_leaves_the_node_or_none_of_it_and_a_repeat_finishes(own_model, step):
     Scorer.load(own_model, "cpu").observe("a-0", list(range(50)), 1777600000, save=True)
     with start(DYING, step, "forget", "a-0", "--model", own_model) as killed:

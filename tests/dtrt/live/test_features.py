@@ -1,5 +1,6 @@
 """Observing on a two-sided graph whose edges and nodes have features."""
 
+import io
 import shutil
 
 import numpy as np
@@ -7,7 +8,6 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-import dtexport
 import dtformer
 from dtrt import InputError, Scorer
 from dtrt.cli import main
@@ -46,7 +46,6 @@ TRAINING = QUICK | {
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     dtformer.train(OLD, path := tmp_path_factory.mktemp("features") / "model", **TRAINING)
-    dtexport.export(path)
     return path
 
 
@@ -130,9 +129,12 @@ def test_batches_that_differ_only_in_a_feature_are_both_added(trained):
         for amount, kind in [(5, "1"), (6, "1"), (5, "2"), (5.0, "1")]
     ]
     assert added == [1, 1, 1, 0]
+    for features in ({"amount": [5, 7], "kind": "1"}, "none"):
+        with pytest.raises(InputError, match="may be repeats"):
+            scorer.observe([1, 30], 2, 50, edge_features=features, key="")
 
 
-def test_retraining_carries_features_over_to_its_own_encoders(folder):
+def test_retraining_carries_features_over_to_its_own_encoders(folder, traced_once):
     Scorer.load(folder).observe(
         NEW.user, NEW.item, NEW.day, edge_features=NEW, node_features=ITEMS, save=True
     )
@@ -152,8 +154,7 @@ def test_forgetting_an_id_that_both_sides_have_needs_a_side(folder):
     with pytest.raises(InputError, match="both a source and an item"):
         scorer.forget(3)
     assert scorer.forget(3, side="dst") == (OLD.item == 3).sum()
-    with pytest.raises(InputError, match="both a source and an item"):
-        scorer.forget(3)
+    assert scorer.forget(3, side="dst") == 0
     assert scorer.cold(3, 3).tolist() == [[False, True]]
     assert scorer.score(1, 3) == scorer.score(1, "never seen")
 
@@ -194,3 +195,53 @@ def test_node_features_that_come_with_the_training_log_count_but_revive_no_forgo
     result = scorer.observe(OLD.user, OLD.item, OLD.day, edge_features=OLD, node_features=dearer, key="again")
     assert (result.added, result.new_nodes) == (0, 0)
     assert scorer.score(0, 5) != before
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [{"edge_features": "kind"}, {"edge_features": "none", "node_features": None, "categories": None}],
+)
+def test_rolling_back_a_model_that_lost_features_gives_the_old_scores(folder, mistake, traced_once):
+    scorer = Scorer.load(folder, "cpu")
+    scorer.observe(NEW.user, NEW.item, NEW.day, edge_features=NEW, save=True)
+    before = scorer.score(EDGES.user, EDGES.item, EDGES.day + 3)
+    dtformer.train(EDGES, folder, overwrite=True, **TRAINING | mistake)
+    scorer.rollback()
+    np.testing.assert_allclose(
+        Scorer.load(folder, "cpu").score(EDGES.user, EDGES.item, EDGES.day + 3), before, atol=1e-6
+    )
+
+
+def test_retraining_needs_no_features_given_again(folder, traced_once):
+    scorer = Scorer.load(folder, "cpu")
+    scorer.observe(NEW.user, NEW.item, NEW.day, edge_features=NEW, node_features=ITEMS, save=True)
+    old = scorer.model
+    dtformer.retrain(folder, device="cpu")
+    assert scorer.refresh()
+    assert scorer.model != old
+    expect_whole(scorer)
+
+
+def test_a_forgotten_node_returns_from_neither_the_log_nor_the_node_table(folder, traced_once):
+    Scorer.load(folder, "cpu").forget(3, side="dst")
+    dtformer.train(OLD, folder, overwrite=True, **TRAINING)
+    state = Scorer.load(folder, "cpu").state
+    assert len(state.history) == (OLD.item != 3).sum()
+    assert [state.nodes.indices(["3"], side)[0] >= 0 for side in (0, 1)] == [True, False]
+
+
+def test_events_score_as_they_would_once_observed(trained):
+    scorer, events = Scorer.load(trained, "cpu"), EDGES[EDGES.day >= 50]
+    edges = events.user, events.item, events.day
+    scores = scorer.score(*edges, events=True, edge_features=events)
+    assert scorer.state.nodes.ids == Scorer.load(trained, "cpu").state.nodes.ids
+    scorer.observe(*edges, edge_features=events)
+    np.testing.assert_allclose(scores, scorer.score(*edges), atol=1e-6)
+
+
+def test_a_dump_has_the_logs_own_columns_and_values(trained):
+    text = CliRunner().invoke(main, ["dump", "--model", str(trained)]).stdout
+    dumped, expected = (
+        one.sort_values(list(OLD.columns), ignore_index=True) for one in (pd.read_csv(io.StringIO(text)), OLD)
+    )
+    pd.testing.assert_frame_equal(dumped, expected, check_exact=True)

@@ -5,11 +5,14 @@ import pytest
 from click.testing import CliRunner
 
 import dtformer
+from dtformer.data.synthetic import write_log
 from dtrt import InputError, Scorer
 from dtrt.cli import main
+from dtrt.storage.folder import Folder
+from dtrt.storage.tombstones import Tombstones
 from tests.support.commands import assert_one_line_error
 from tests.support.live import DAY, assert_same_scores, from_scratch, joined, later_edges
-from tests.support.models import fingerprint
+from tests.support.models import BRIEF, fingerprint
 
 
 @pytest.fixture
@@ -101,17 +104,15 @@ def test_nothing_changes_when_there_is_nothing_or_everything_to_forget(own_model
 
 def test_what_other_processes_had_not_yet_saved_is_forgotten_too_but_not_what_comes_later(own_model):
     one, other, idle = (Scorer.load(own_model, "cpu") for _ in range(3))
-    other.observe(
-        [5, "unsaved", 1, 1], [6, 2, 2, 3], ["2026-05-01", "2026-05-01", "2026-01-02", "2026-05-01"]
-    )
+    other.observe([5, 1, 1, 1], [6, 7, 2, 3], ["2026-05-01", "2026-05-01", "2026-01-02", "2026-05-01"])
     sent = pickle.dumps(other)
-    one.forget([5, "unsaved"], before="2026-02-01")
-    assert pickle.loads(sent).cold(5, "unsaved").all()
+    one.forget([5, 7], before="2026-02-01")
+    assert pickle.loads(sent).cold(5, 7).all()
     left = len(one.state.history)
     other.save()
     idle.save()
     assert len(idle.state.history) == left + 1
-    assert idle.cold(5, "unsaved").all()
+    assert idle.cold(5, 7).all()
     other.observe(5, 6, "2026-05-02")
     one.observe(1, 2, "2026-05-02", save=True)
     other.save()
@@ -129,3 +130,61 @@ def test_neither_the_training_file_nor_an_export_that_overlapped_it_brings_a_nod
         "Edges added: 0."
         in CliRunner().invoke(main, ["observe", str(log_file), "--model", str(own_model)]).stdout
     )
+
+
+def test_an_export_that_overlaps_brings_no_forgotten_edge_back_but_the_id_may_return(own_model, log):
+    scorer = Scorer.load(own_model, "cpu")
+    scorer.forget(5, before="2026-01-10")
+    left = len(scorer.state.history)
+    for options in ({"key": ""}, {"again": True, "skip_known": True}, {"edge_id": np.arange(3001)}):
+        scorer.observe(*joined(log, ([1], [2], [1777680000])), **options)
+        assert not scorer.state.nodes.knows("5")
+        assert len(scorer.state.history) == left + 1
+    assert scorer.observe(5, 6, 1777680000).added == 1
+
+
+def test_training_on_the_old_log_learns_and_stores_none_of_what_was_forgotten(
+    own_model, log, log_file, tmp_path, traced_once
+):
+    Scorer.load(own_model, "cpu").forget(5, before=int(log[1][99]))
+    kept = (log[0] != 5).all(axis=1) & (log[1] >= log[1][99])
+    write_log(tmp_path / "without.csv", log[0][kept], log[1][kept])
+    dtformer.train(tmp_path / "without.csv", tmp_path / "clean", **BRIEF)
+    for choice in ("drop", None):
+        dtformer.train(log_file, own_model, observed=choice, **BRIEF)
+        assert (
+            Folder.open(tmp_path / "clean").manifest.files.items()
+            <= Folder.open(own_model).manifest.files.items()
+        )
+
+
+def test_after_removes_a_stray_edge_alone_and_lets_the_right_one_be_given(own_model, log):
+    scorer, pairs = Scorer.load(own_model, "cpu"), log[0][:200].T
+    before = scorer.score(*pairs)
+    scorer.observe([1, 1], [2, 3], ["2026-05-01", "2027-02-01"], allow_gap=True, save=True)
+    result = CliRunner().invoke(main, ["forget", "--after", "2026-05-01", "--model", str(own_model)])
+    assert result.stdout == "Edges removed: 1. Edges in the history: 3,001.\n"
+    assert scorer.forget(after=log[1][-1]) == 1
+    np.testing.assert_array_equal(scorer.score(*pairs), before)
+    assert scorer.observe(1, 2, "2026-05-01").added == 1
+
+
+def test_after_takes_the_vectors_that_were_fitted_on_its_edges(own_model, log):
+    scorer = Scorer.load(own_model, "cpu")
+    before = scorer.score(*log[0][:1500].T, log[1][:1500])
+    scorer.forget(after=log[1][1500])
+    assert scorer.state.features.vectors.until[-1] <= scorer.state.history.last_time
+    np.testing.assert_allclose(scorer.score(*log[0][:1500].T, log[1][:1500]), before, atol=1e-6)
+
+
+def test_forgetting_many_ids_adds_nothing_to_what_a_save_reads_or_writes(own_model, monkeypatch):
+    scorer, names = Scorer.load(own_model, "cpu"), [f"gone-{number}" for number in range(100_000)]
+    size = (own_model / "manifest.json").stat().st_size
+    scorer.observe(names, 1, 1777600000)
+    assert scorer.forget(names) == 100_000
+    assert (own_model / "manifest.json").stat().st_size < size + 200
+    before = fingerprint(own_model)
+    monkeypatch.setattr(Tombstones, "from_bytes", None)
+    scorer.observe(1, 2, 1777600000, save=True)
+    written = fingerprint(own_model).items() - before.items()
+    assert sorted(name.split(".")[0] for name, _ in written) == ["manifest", "observed_00"]

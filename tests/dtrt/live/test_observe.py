@@ -92,6 +92,7 @@ def test_a_long_silence_is_accepted_up_to_the_present_or_when_asked(model, log, 
     scorer, last = Scorer.load(model, "cpu"), int(log[1][-1])
     monkeypatch.setattr(time, "time", lambda: last + 900 * DAY)
     assert scorer.observe(1, 2, last + 900 * DAY).added == 1
+    monkeypatch.setattr(time, "time", lambda: last + 2000 * DAY)
     assert scorer.observe([1] * 3, 2, last + DAY * np.array([1500, 1100, 1300])).added == 3
     assert scorer.observe(1, 2, last + 9000 * DAY, allow_gap=True).added == 1
 
@@ -129,11 +130,57 @@ def test_overlapping_exports_are_counted_once_by_edge_id_also_where_they_overlap
     assert counts(observe(export(0, 12, "edge_id"))) == (0, 12)
 
 
-def test_overlaps_with_no_ids_are_pointed_out_or_skipped(observe):
+def test_an_overlap_that_may_be_real_repeats_stops_before_the_write(observe, own_model):
     assert counts(observe("1,2,1777680000\n3,4,1777680000\n")) == (2, 0)
+    before, overlap = fingerprint(own_model), "3,4,1777680000\n7,8,1777680000\n"
+    assert_one_line_error(
+        observe(overlap), "1 of 2, such as the one from '3' to '4' at 2026-05-02", alone=True
+    )
+    assert fingerprint(own_model) == before
     assert counts(observe("1,2,1777680000\n1,2,1777680000\n5,6,1777680000\n", "--skip-known")) == (2, 1)
-    assert counts(result := observe("3,4,1777680000\n7,8,1777680000\n")) == (2, 0)
-    assert "--edge-id" in result.stderr
+    assert counts(observe(overlap, "--again")) == (2, 0)
+
+
+def test_yesterdays_log_with_one_more_row_adds_that_row(observe, log_file):
+    rows = log_file.read_text().splitlines(True)
+    assert counts(observe("1,2,1770000000\n")) == (1, 0)  # A late edge, which the exports lack.
+    assert counts(observe("".join([*rows, "1,2,1777680000\n"]))) == (1, 3000)
+    assert counts(observe("".join([*rows[-50:], "1,2,1777680000\n", "1,2,1777680000\n"]))) == (1, 51)
+
+
+@pytest.mark.parametrize("key", [None, "", "monday"])
+def test_a_call_that_repeats_a_stretch_of_history_counts_it_once(model, log, key):
+    scorer, edges = Scorer.load(model, "cpu"), [one[-101:] for one in joined(log, ([1], [2], [1777680000]))]
+    assert scorer.observe(*edges, key=key).added == 1
+    assert scorer.observe(*(one[1:] for one in edges), key=key, again=True).added == 100
+
+
+def test_a_stream_on_a_coarse_clock_counts_its_repeats_but_not_a_copy_of_a_whole_day(model):
+    scorer, day = Scorer.load(model, "cpu"), "2026-05-01"
+    assert [scorer.observe(src, 9, day).added for src in ([1, 2, 3], [1], [2, 3, 4])] == [3, 1, 3]
+    with pytest.raises(InputError, match=r"7 of 8.*skip_known=True.*again=True"):
+        scorer.observe([1, 1, 2, 2, 3, 3, 4, 5], 9, day)
+
+
+def test_overlapping_exports_that_two_processes_take_at_once_count_once(own_model):
+    one, other = (Scorer.load(own_model, "cpu") for _ in range(2))
+    times = 1777680000 + np.arange(20)
+    one.observe(1, 2, times[:15], key="")
+    other.observe(1, 2, times[5:], key="")
+    one.save()
+    other.save()
+    assert len(other.state.history) == 3020
+
+
+def test_an_edge_in_the_real_future_is_refused_unless_the_whole_history_is(model, log, monkeypatch):
+    scorer, last = Scorer.load(model, "cpu"), int(log[1][-1])
+    monkeypatch.setattr(time, "time", lambda: last)
+    for days in (299, 2):
+        with pytest.raises(InputError, match="which is in the future"):
+            scorer.observe(1, 2, last + days * DAY)
+    assert scorer.observe(1, 2, last + 14 * 3600).added == 1  # A local time, east of UTC.
+    monkeypatch.setattr(time, "time", lambda: last - 100 * DAY)
+    assert scorer.observe(1, 2, last + 2 * DAY).added == 1
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-import dtexport
 import dtformer
 from dtformer.data.synthetic import write_log
 from dtformer.training import pipeline
@@ -10,11 +9,11 @@ from dtrt.live.live_folder import LiveFolder
 from dtrt.storage.folder import Folder
 from dtrt.storage.info import describe
 from dtrt.tables.readers.additions import from_columns
-from dtrt.tables.readers.removals import read_removal
-from tests.support.models import QUICK, fingerprint
+from tests.support.models import BRIEF, fingerprint
+
+pytestmark = pytest.mark.usefixtures("traced_once")
 
 NEW = [1, 1, 900], [2, 2, 3], [1777600000] * 3
-BRIEF = QUICK | {"epoch_edges": 64, "overwrite": True}
 
 
 @pytest.fixture
@@ -65,14 +64,14 @@ def test_edges_observed_during_training_are_carried_over(own_model, log_file, mo
 
 
 def test_a_node_that_is_forgotten_during_training_stays_forgotten(own_model, log_file, monkeypatch):
-    fit, live = pipeline.fit, LiveFolder(own_model, lambda _: None)
+    fit, live = pipeline.fit, Scorer.load(own_model, "cpu")
     monkeypatch.setattr(
         pipeline,
         "fit",
-        lambda *arguments: live.forget(read_removal(live.version.state, "5", None, None)) and fit(*arguments),
+        lambda *arguments: live.forget("5") and fit(*arguments),
     )
     dtformer.train(log_file, own_model, **BRIEF)
-    assert sizes(own_model) == (len(live.version.state.history), 0) < (3000, 0)
+    assert sizes(own_model) == (len(live.state.history), 0) < (3000, 0)
 
 
 def test_an_observed_repeat_of_a_training_edge_is_not_taken_for_that_edge(own_model, log, log_file):
@@ -81,6 +80,7 @@ def test_an_observed_repeat_of_a_training_edge_is_not_taken_for_that_edge(own_mo
     assert sizes(own_model) == (3001, 1)
 
 
+@pytest.mark.usefixtures("no_graphs")
 def test_edges_with_no_direction_are_not_given_one(log_file, tmp_path):
     dtformer.train(log_file, tmp_path, undirected=True, **BRIEF)
     observe(tmp_path, *NEW)
@@ -96,16 +96,12 @@ def test_edges_that_cannot_be_carried_over_are_not_dropped_unasked(observed, log
         dtformer.train(log_file, observed, observed="keep", bipartite=fault == "bipartite", **BRIEF)
 
 
-def test_a_running_scorer_serves_the_old_model_until_the_new_one_is_exported(own_model, log, tmp_path):
+def test_a_running_scorer_takes_its_unsaved_edges_over_to_the_new_model(own_model, log, tmp_path):
     scorer = Scorer.load(own_model, "cpu")
     scorer.observe(*NEW)
     old = scorer.score(*NEW[:2])
     dtformer.train(log_with(1, log, tmp_path / "log.csv"), own_model, seed=1, **BRIEF)
-    for call in (scorer.refresh, scorer.save):
-        with pytest.raises(FolderError, match="dtformer export"):
-            call()
     np.testing.assert_array_equal(scorer.score(*NEW[:2]), old)
-    dtexport.export(own_model)
     scorer.save()
     assert sizes(own_model) == (3003, 2)
     np.testing.assert_array_equal(scorer.score(*NEW[:2]), Scorer.load(own_model, "cpu").score(*NEW[:2]))
@@ -116,7 +112,6 @@ def test_a_running_scorer_serves_the_old_model_until_the_new_one_is_exported(own
 def test_the_first_write_after_retraining_may_build_engines(own_model, log_file, gpu, change):
     scorer = Scorer.load(own_model, "tensorrt")
     dtformer.train(log_file, own_model, **BRIEF)
-    dtexport.export(own_model)
     if change == "observe":
         assert scorer.observe(*NEW, save=True).added == 3
     else:

@@ -90,7 +90,7 @@ def test_a_fork_works_even_while_another_thread_observes_and_saves_nothing_twice
         scorer.observe("child", 1, 1777600000, save=True)
         return scores
 
-    with scorer._live._lock:
+    with scorer.live._lock:
         np.testing.assert_array_equal(in_fork(work), expected)
     scorer.save()
     assert len(scorer.state.history) == 3002
@@ -151,7 +151,7 @@ def test_closing_lets_go_of_every_file_and_thread(own_model, log, caplog):
     threads = threading.active_count()
     gc.disable()
     try:
-        with Scorer.load(own_model, "cpu", threads=2) as scorer:
+        with Scorer.load(own_model, "cpu", threads=2, mmap=True) as scorer:
             scorer.score(*log[0].T)
             scorer.recommend(1)
             scorer.observe(1, 2, 1777600000)

@@ -17,8 +17,9 @@ from typing import Any
 from dtrt.backends.nvidia.gpu import Gpu
 from dtrt.errors import BackendError, Hint, UnavailableError
 from dtrt.extras import require
-from dtrt.storage.folder import digest, write_file, writing
+from dtrt.storage.folder import digest
 from dtrt.storage.graphs import OnnxGraphs, graph_file, shape_at
+from dtrt.storage.writing import Access, write_file, writing
 
 RTX = "tensorrt_rtx"
 _EXTRAS = {"tensorrt": "trt", RTX: "trt-rtx"}
@@ -114,7 +115,7 @@ class Engines:
         with writing(self._graphs.folder.path):
             for graph, plan in plans.items():
                 kept.append(self._graphs.folder.path / f"{self._prefix(graph)}.{digest(plan)}.engine")
-                write_file(kept[-1], plan)
+                write_file(kept[-1], plan, Access.of(self._graphs.folder.path))
                 for file in set(self._files(graph)) - {kept[-1]}:
                     file.unlink(missing_ok=True)
         return kept

@@ -24,11 +24,13 @@ from dtrt.errors import Hint, InputError
 from dtrt.tables import arrow
 from dtrt.tables.formats import duck
 from dtrt.tables.formats.delimited import open_delimited
+from dtrt.tables.formats.packing import check_unpacked, gunzipped
 from dtrt.tables.options import MAX_COLUMNS, MAX_LINE_BYTES, ReadOptions
 from dtrt.tables.table import HeaderFinder, Rows, Table, numbered, quoted
 
 _BLOCK = 1 << 20
 _JSON_NAME = r"(?i)\.(json|jsonl|ndjson)(\.gz)?$"
+_CELL_BYTES = 4
 _OTHER_FORMATS = {b"PK\3\4": "a zip archive or a workbook", b"\xfd7zXZ": "xz", b"(\xb5/\xfd": "zstd"}
 
 
@@ -45,7 +47,7 @@ def open_file(
             raw = io.BufferedReader(raw)
             stack.callback(raw.detach)
         if raw.peek(2).startswith(b"\x1f\x8b"):
-            raw = stack.enter_context(gzip.GzipFile(fileobj=raw))
+            raw = stack.enter_context(gunzipped(name, raw))
         start = raw.peek(8)
         for magic, kind in _OTHER_FORMATS.items():
             if start.startswith(magic):
@@ -147,7 +149,17 @@ def _open_json(name: str, blocks: Iterator[bytes], copy: Path, connection: DuckD
 def _open_parquet(name: str, copy: Path, connection: DuckDBPyConnection) -> Table:
     sql = "FROM read_parquet(?, hive_partitioning = false)"
     with _reading(name, "Parquet", copy):
-        names = [row[0] for row in connection.execute(f"DESCRIBE {sql}", [str(copy)]).fetchall()]
+        columns = connection.execute(f"DESCRIBE {sql}", [str(copy)]).fetchall()
+        # The file's own sizes leave out the copies that a dictionary or a run of equal values stands for.
+        texts = [
+            f"sum(strlen(#{at}))" for at, column in enumerate(columns, start=1) if column[1] == "VARCHAR"
+        ]
+        size = 0
+        for measures in filter(None, ([f"count(*) * {_CELL_BYTES * len(columns)}"], texts)):
+            (sizes,) = connection.execute(f"SELECT {', '.join(measures)} {sql}", [str(copy)]).fetchall()
+            size += sum(filter(None, sizes))
+            check_unpacked(name, size, copy.stat().st_size)
+    names = [column[0] for column in columns]
 
     def scan() -> Iterator[Rows]:
         with _reading(name, "Parquet", copy):

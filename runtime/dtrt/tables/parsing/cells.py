@@ -10,8 +10,8 @@ from dtrt.schema.clock import AMBIGUOUS, BAD, NOT_DATE, OTHER_ORDER, OTHER_UNIT,
 from dtrt.schema.nodes import Nodes
 from dtrt.tables import arrow
 from dtrt.tables.arrow import Column
-from dtrt.tables.options import ReadOptions
-from dtrt.tables.parsing.ids import id_text, why_not_id
+from dtrt.tables.options import MAX_ID_LENGTH, ReadOptions
+from dtrt.tables.parsing.ids import TOO_LONG, id_text, why_not_id
 from dtrt.tables.parsing.numbers import DECIMAL_COMMA, respelled
 from dtrt.tables.parsing.ticks import PROBLEMS
 from dtrt.tables.table import Rows, Table, quoted
@@ -39,12 +39,16 @@ def check_ids(table: Table, rows: Rows, column: int, cells: Column) -> None:
         rows.reject(arrow.is_blank(cells), lambda _: f"the id in {label} is missing")
     else:
         values, codes = arrow.distinct(cells)
-        bad = np.array([id_text(value) is None for value in values], bool)[codes]
-        rows.reject(bad, lambda at: f"the id in {label} {why_not_id(values[codes[at]])}")
+        lengths = np.array([len(id_text(value) or "") for value in values], np.int64)[codes]
+        rows.reject(lengths == 0, lambda at: f"the id in {label} {why_not_id(values[codes[at]])}")
+        rows.reject(lengths > MAX_ID_LENGTH, lambda _: f"the id in {label} {TOO_LONG}")
     if table.separator and any(b"\n" in arrow.text_bytes(piece) for piece in arrow.pieces(cells)):
         # Two stray quotes make one cell of all the rows between them.
         broken = arrow.to_numpy(pc.match_substring(pc.utf8_trim_whitespace(cells), "\n"), bool)
         rows.reject(broken, lambda at: f"the id {quoted(cells[at])} in {label} runs over several lines")
+    if arrow.is_text(cells) and (pc.max(pc.binary_length(cells)).as_py() or 0) > MAX_ID_LENGTH:
+        lengths = arrow.to_numpy(pc.utf8_length(pc.utf8_trim_whitespace(cells)), np.int64)
+        rows.reject(lengths > MAX_ID_LENGTH, lambda _: f"the id in {label} {TOO_LONG}")
 
 
 def decimal_mark(table: Table, options: ReadOptions) -> str | None:

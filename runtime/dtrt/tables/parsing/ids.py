@@ -12,8 +12,10 @@ from dtrt.errors import InputError
 from dtrt.history import keys
 from dtrt.schema import Nodes
 from dtrt.schema.nodes import Unknown
+from dtrt.tables.options import MAX_ID_LENGTH
 from dtrt.tables.parsing.values import as_column, is_arrow
 
+TOO_LONG = f"is longer than the limit of {MAX_ID_LENGTH:,} characters"
 _SHORT = 32  # Up to this many values, a plain loop beats NumPy's fixed costs.
 
 
@@ -76,7 +78,7 @@ def id_column(given: Any, name: str) -> Any:
     return values
 
 
-def read_ids(given: Any, name: str) -> tuple[list[str], Ints | None]:
+def read_ids(given: Any, name: str, longest: float = MAX_ID_LENGTH) -> tuple[list[str], Ints | None]:
     """The texts of a column of ids and, if repeats were dropped, each row's index among them."""
     values = id_column(given, name)
     codes = None
@@ -91,10 +93,12 @@ def read_ids(given: Any, name: str) -> tuple[list[str], Ints | None]:
     elif kinds == {int}:
         to_text = str
     texts = list(map(to_text, values))
-    if not all(texts):
-        at = list(map(bool, texts)).index(False)
+    if not all(texts) or max(map(len, texts), default=0) > longest:
+        at = next(at for at, text in enumerate(texts) if not text or len(text) > longest)
         row = at if codes is None else int(np.argmax(codes == at))
-        raise InputError(f"{name}[{row}] {why_not_id(values[at])}. Fix or drop that pair.")
+        raise InputError(
+            f"{name}[{row}] {TOO_LONG if texts[at] else why_not_id(values[at])}. Fix or drop that pair."
+        )
     return texts, codes
 
 

@@ -36,7 +36,7 @@ def build_addition(
     edges = replace(edges, ends=edges.ends + np.array([0, len(sources)]))
     addition = Addition.of(schema, sources + targets, is_target & schema.bipartite, edges)
     if edge_ids is not None:
-        addition = replace(addition.identified(*edge_ids), has_key=key is not None)
+        addition = replace(addition.identified(*edge_ids), key=key)
     elif key is not None:
         addition = addition.keyed(key, feature_hashes)
     if not (node_sources := listed_sources(options.node_features)):
@@ -70,7 +70,7 @@ def from_columns(
             "An id holds half of a surrogate pair, so it is not text. Fix or drop that edge."
         ) from None
     if time is None:
-        raise InputError("An observed edge needs its time.")
+        raise InputError("An edge needs its time.")
     ticks = read_ticks(schema.clock, time)
     ends = for_each_time(ends, ticks, src, dst)
 

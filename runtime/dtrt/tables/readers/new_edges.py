@@ -1,6 +1,7 @@
 """Read a file or a table of edges to observe, with the clock and the encoders of a trained model."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,17 +16,30 @@ from dtrt.tables.parsing import cells
 from dtrt.tables.readers.additions import build_addition
 from dtrt.tables.readers.edge_features import EdgeFeatures
 from dtrt.tables.readers.new_features import encode_columns, feature_columns
-from dtrt.tables.readers.pairs import read_pairs
+from dtrt.tables.readers.pairs import PairChunk, read_pairs
 from dtrt.tables.table import Table, gather
 
 _NAME_COLUMNS = Hint(", name the columns in {}", "edge_features")
 _ID_COLUMNS = ("edgeid", "eventid")
 
 
+class NewEdges(NamedTuple):
+    addition: Addition
+    notes: list[str]
+    chunks: list[PairChunk]
+    """The rows as they were written, if they were asked for. The good ones are the addition's edges, in order."""
+
+
 def read_addition(
-    source: Source, state: ModelState, options: ReadOptions, edge_id: str | int | None, key: str | None
-) -> tuple[Addition, list[str]]:
-    """The edges, and notes on how they were read. `edge_id` names a column."""
+    source: Source,
+    state: ModelState,
+    options: ReadOptions,
+    edge_id: str | int | None = None,
+    key: str | None = None,
+    *,
+    keep_rows: bool = False,
+) -> NewEdges:
+    """`edge_id` names a column."""
     schema = state.schema
     with read_pairs(source, schema, options, nodes=state.nodes) as pairs:
         table, roles, options = pairs.table, pairs.roles, pairs.options
@@ -40,7 +54,7 @@ def read_addition(
         wanted = EdgeFeatures(table, roles, source, replace(options, edge_features=columns))
         id_column = _edge_id_column(table, edge_id)
         id_columns = [*roles[:2], *(() if id_column is None else (id_column,))]
-        held, times = [], []
+        held, times, whole = [], [], []
         for batch, ticks in pairs.checked():
             assert ticks is not None
             wanted.add(batch)
@@ -48,9 +62,14 @@ def read_addition(
                 cells.check_ids(table, batch, id_column, batch.columns[id_column])
             held.append(replace(batch, columns=[batch.columns[i] for i in (*id_columns, *wanted.columns)]))
             times.append(ticks)
+            whole += [batch] if keep_rows else []
         rows = gather(held)
         features = wanted.finish(rows, rows.columns[len(id_columns) :], encoders)
         table.settle(rows)
+        goods = np.split(rows.good, np.cumsum([len(ticks) for ticks in times]))
+        chunks = [
+            pairs.chunk(replace(batch, good=good), None) for batch, good in zip(whole, goods, strict=False)
+        ]
         notes = table.report() + ([] if id_column is None else [f"Edge ids are in {table.label(id_column)}"])
 
     encoded, hashes = encode_columns(schema, encoders, features, len(rows.good), table.name)
@@ -62,7 +81,7 @@ def read_addition(
     addition, more_notes = build_addition(
         schema, sources, targets, edges, hashes[rows.good], edge_ids[0] if edge_ids else None, key, options
     )
-    return addition, notes + more_notes
+    return NewEdges(addition, notes + more_notes, chunks)
 
 
 def _edge_id_column(table: Table, wanted: str | int | None) -> int | None:

@@ -53,17 +53,20 @@ class Pairs:
         self.notes: list[str] = []
 
     def __iter__(self) -> Iterator[PairChunk]:
+        for rows, ticks in self.checked():
+            self.table.settle(rows)
+            yield self.chunk(rows, ticks)
+        self.notes = self.table.report() + self._time_notes()
+
+    def chunk(self, rows: Rows, ticks: Ints | None) -> PairChunk:
         table, roles = self.table, self.roles
         by_role = dict(zip(roles, ROLES, strict=True))
         names = [
             name if table.headed else by_role.get(i, f"column_{i + 1}") for i, name in enumerate(table.names)
         ]
-        for rows, ticks in self.checked():
-            table.settle(rows)
-            src, dst = (arrow.keep(rows.columns[end], rows.good) for end in roles[:2])
-            ticks = None if ticks is None else ticks[rows.good]
-            yield PairChunk(src, dst, ticks, names, rows.columns, rows.good, table.stat)
-        self.notes = table.report() + self._time_notes()
+        src, dst = (arrow.keep(rows.columns[end], rows.good) for end in roles[:2])
+        ticks = None if ticks is None else ticks[rows.good]
+        return PairChunk(src, dst, ticks, names, rows.columns, rows.good, table.stat)
 
     def checked(self) -> Iterator[tuple[Rows, Ints | None]]:
         """Each batch with its bad ids and times marked, and the ticks of all its rows."""

@@ -1,0 +1,60 @@
+"""What training takes of a log: nothing that its folder has forgotten, and no stray time."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dtrt.arrays import Flags
+from dtrt.errors import InputError
+from dtrt.history import Edges
+from dtrt.live import strays
+from dtrt.live.addition import Addition
+from dtrt.live.recognising import Forgotten, by_old_forgets, either, recognised, recorded, returning
+from dtrt.schema.columns import Feature, Numbers
+from dtrt.schema.nodes import Nodes
+from dtrt.storage.folder import WITH_MODEL
+from dtrt.storage.tombstones import Tombstones
+from dtrt.tables.readers.log import Log
+
+
+def admitted_log(log: Log, tombstones: Tombstones, allow_gap: bool) -> tuple[Log, Tombstones]:
+    """The tombstones come back with the edges that an older version's hashes of ids turn out to mean."""
+    edges = Edges(log.ends, log.times, np.empty((len(log.times), 0), np.float32))
+    whole = Addition.of(log.layout, log.nodes.ids, log.nodes.is_item(), edges)
+    forgotten = recognised(tombstones, whole)
+    if tombstones.old:
+        old = by_old_forgets(tombstones.old, whole)
+        tombstones = recorded(tombstones, whole, old)
+        forgotten = either(forgotten, old)
+    if forgotten.edges.all():
+        raise InputError(
+            "The folder has forgotten every edge of this log. Choose another folder", WITH_MODEL, "."
+        )
+    if not allow_gap:
+        strays.check_log(whole.only(~forgotten.edges))
+    if forgotten.edges.any() or forgotten.ids.any():
+        log = _without(log, Forgotten(forgotten.edges, forgotten.ids & ~returning(whole, forgotten)))
+    return log, tombstones
+
+
+def _without(log: Log, forgotten: Forgotten) -> Log:
+    rows = np.flatnonzero(~forgotten.edges)
+    alive = np.zeros(len(log.nodes), bool)
+    for column in log.node_columns:
+        alive |= _has_value(column) & ~forgotten.ids
+    alive[log.ends[rows]] = True
+    kept = np.flatnonzero(alive)
+    return replace(
+        log,
+        nodes=Nodes(log.nodes.names(kept), log.nodes.is_item()[kept] if log.bipartite else None),
+        ends=(alive.cumsum() - 1).astype(np.int32)[log.ends[rows]],
+        times=log.times[rows],
+        edge_columns=[column.take(rows) for column in log.edge_columns],
+        node_columns=[column.take(kept) for column in log.node_columns],
+    )
+
+
+def _has_value(column: Feature) -> Flags:
+    if isinstance(column, Numbers):
+        return np.asarray(~np.isnan(column.values).all(axis=1))
+    return np.array(list(map(bool, column.cells)))[column.codes]
