@@ -23,9 +23,12 @@ _HEAD = (
 
 
 @contextmanager
-def serving(model: Path, *options: str, **more: Any) -> Iterator[tuple[subprocess.Popen[str], int]]:
-    """A server's process and its port."""
-    command = [Path(sys.executable).with_name("dtrt"), "serve", "--model", model, "--port", "0", *options]
+def serving(
+    model: Path, *options: str, setup: str = "", **more: Any
+) -> Iterator[tuple[subprocess.Popen[str], int]]:
+    """A server's process and its port. `setup` is Python for it to run first."""
+    script = f"{setup}\nfrom dtrt.cli import main; main()"
+    command = [sys.executable, "-c", script, "serve", "--model", model, "--port", "0", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **more) as server:
         try:
             line = server.stderr.readline()

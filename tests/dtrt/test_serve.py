@@ -10,12 +10,18 @@ from dataclasses import asdict
 import httpx
 import numpy as np
 import pytest
+import schemathesis
 from click.testing import CliRunner
 from fastapi.testclient import TestClient
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
 
+import dtformer
 from dtrt import Scorer
 from dtrt.cli import main
 from dtrt.serving.app import create_app
+from dtrt.storage.folder import Folder
 from tests.support.commands import assert_one_line_error, without
 from tools.load_test import load_test, serving
 
@@ -82,6 +88,8 @@ def test_many_new_ids_and_one_pair_at_several_times_are_answered(http, model):
         ("/recommend", '{"src": 1, "k": 0}', 422, "k: "),
         ("/observe", json.dumps(EDGES), 403, "--read-only"),
         ("/recommend", json.dumps({"src": 1, "candidates": ["\ud800"]}), 422, "not text"),
+        ("/forget", "{}", 403, "--read-only"),
+        ("/score", json.dumps({"src": "x" * 4097, "dst": 1}), 422, "limit of 4,096 characters"),
         ("/nowhere", "{}", 404, "Not Found"),
     ],
     ids=lambda value: str(value)[:30] if isinstance(value, str | int) else "chunks",
@@ -92,12 +100,22 @@ def test_refusals_say_why(http, path, body, status, message):
     assert message in response.json()["error"]
 
 
-def test_health_readiness_metrics_and_openapi(http):
+def test_health_readiness_metrics_and_openapi(http, model):
     assert [http.get(path).json()["status"] for path in ("/health", "/ready")] == ["ok", "ready"]
     http.get("/made-up")
     metrics = http.get("/metrics").text
     assert 'dtrt_requests_total{path="/ready",status="200"} 1.0' in metrics
     assert "dtrt_edges 3000.0" in metrics
+    ready = http.get("/ready").json()
+    assert (
+        f'dtrt_model_info{{model="{Folder.open(model).name}",trained_at="{ready["trained_at"]}"}} 1.0'
+        in metrics
+    )
+    assert ready["model"] == Folder.open(model).name
+    age = float(re.search(r"(?m)^dtrt_model_age_seconds (.*)", metrics)[1])
+    assert [age, ready["age_seconds"]] == pytest.approx(
+        [time.time() - Folder.open(model).trained_at] * 2, abs=5
+    )
     assert "made-up" not in metrics
     described = http.get("/openapi.json").json()
     assert {"/score", "/recommend", "/observe"} <= described["paths"].keys()
@@ -112,14 +130,14 @@ def test_a_web_page_cannot_use_a_server_that_has_no_token(http):
 def test_a_token_guards_all_but_health_and_readiness(model):
     with client(model, token="s3cret") as http:
         assert [http.get(path).status_code for path in ("/health", "/ready", "/metrics")] == [200, 200, 401]
-        for given, status in {
+        for sent, status in {
             "": 401,
             "Bearer s3cre": 401,
             "Basic s3cret": 401,
             "Bearer s3cret": 200,
         }.items():
             assert (
-                http.post("/score", json=EDGES, headers={"Authorization": given, "Host": "api"}).status_code
+                http.post("/score", json=EDGES, headers={"Authorization": sent, "Host": "api"}).status_code
                 == status
             )
 
@@ -221,3 +239,37 @@ def test_the_rules_for_observing_hold_at_every_door(own_model, log):
     with client(own_model) as http:
         assert http.post("/observe", json=whole).json() == {"added": 0, "skipped": 3000, "new_nodes": 0}
         assert http.post("/observe", json=overlap).json() == {"added": 1, "skipped": 1, "new_nodes": 1}
+
+
+def test_forgetting_and_rolling_back_are_served_only_when_asked_for(own_model, traced_once):
+    with client(own_model) as http:
+        assert [http.post(path, json={}).status_code for path in ("/forget", "/rollback")] == [403, 403]
+    with client(own_model, admin=True) as http:
+        old = http.get("/ready").json()["model"]
+        assert [http.post(path, json={}).status_code for path in ("/forget", "/rollback")] == [422, 409]
+        dtformer.retrain(own_model, epoch_edges=64, device="cpu")
+        removed = http.post("/forget", json={"nodes": [5], "after": "2026-04-20"}).json()["removed"]
+        assert http.post("/rollback", json={}).json()["model"] == old
+    assert edges(own_model) == 3000 - removed < 2800
+
+
+@pytest.mark.parametrize(
+    "path", ["/score", "/recommend", "/observe", "/embed", "/explain", "/forget", "/rollback"]
+)
+def test_nothing_that_schemathesis_makes_of_the_description_is_a_server_error(own_model, path):
+    with client(own_model, admin=True) as http:
+        operation = schemathesis.openapi.from_dict(http.get("/openapi.json").json())[path]["POST"]
+        statuses = set()
+
+        @settings(max_examples=120, phases=[Phase.generate])
+        @given(st.one_of([operation.as_strategy(generation_mode=mode) for mode in GenerationMode]))
+        def ask(case):
+            body = case.body if isinstance(case.body, bytes) else json.dumps(case.body, default=repr)
+            response = http.post(path, content=body, headers={"Content-Type": "application/json"})
+            statuses.add(response.status_code)
+            assert response.status_code < 500, body
+            assert operation.is_valid_response(response)
+
+        ask()
+    assert 422 in statuses
+    assert len(statuses) > 1

@@ -17,6 +17,7 @@ from dtrt.scorer import Scorer
 )
 @click.option("--token", envvar="DTRT_TOKEN", help="Better set as DTRT_TOKEN, which other users cannot see.")
 @click.option("--read-only", is_flag=True, help="Refuse to observe.")
+@click.option("--admin", is_flag=True, help="Let clients forget and roll back.")
 @click.option(
     "--refresh",
     type=click.FloatRange(min=0),

@@ -5,18 +5,23 @@ from typing import Any
 
 import numpy as np
 
+from dtrt.arrays import Flags, Floats
 from dtrt.errors import InputError
 from dtrt.history import Queries
 from dtrt.scorer import Scorer
+from dtrt.scoring import percentiles
+from dtrt.scoring.events import features_need_events, score_events
+from dtrt.scoring.predictor import Predictor
 from dtrt.scoring.recommending import Recommender
-from dtrt.serving.messages import Edges, Pair, Pairs, Sources
+from dtrt.serving.limits import TooLargeError
+from dtrt.serving.messages import Edges, Nothing, Pair, Pairs, Removal, ScoredPairs, Sources
+from dtrt.storage.info import identity
+from dtrt.storage.state import ModelState
+from dtrt.tables.readers.additions import from_columns
 
 Reply = dict[str, Any]
 _SCORED_FOR_EACH_ROW = 100
-
-
-class TooLargeError(InputError):
-    """A request asks for more than the server allows."""
+_CANDIDATES_FOR_EACH_ROW = 10
 
 
 def rows(*columns: object) -> int:
@@ -33,32 +38,56 @@ class Service:
                 f"The request has {count:,} {what}, and the limit is {limit:,}. Split it, or raise --max-rows."
             )
 
-    def score(self, requests: list[Pairs]) -> list[Reply | Exception]:
+    def score(self, request: ScoredPairs) -> Reply:
+        if not request.events:
+            (reply,) = self.score_together([request])
+            if isinstance(reply, Exception):
+                raise reply
+            return reply
+        self._limit(rows(request.src, request.dst, request.time), "pairs")
+        predictor = self._scorer.predictor
+        state = predictor.state
+        events = from_columns(
+            state, request.src, request.dst, request.time, edge_features=request.edge_features
+        )
+        if request.percentile and not request.allow_gap:
+            percentiles.check_events(state, events.edges.times)
+        return _scores(state, request, *score_events(predictor, events))
+
+    def score_together(self, requests: list[ScoredPairs]) -> list[Reply | Exception]:
         """All in one run of the network. A bad request fails alone."""
         predictor = self._scorer.predictor
         queries: list[Queries | Exception] = []
         for request in requests:
             try:
-                self._limit(rows(request.src, request.dst, request.time), "pairs")
-                queries.append(predictor.queries(request.src, request.dst, request.time))
-            except InputError as error:
+                queries.append(self._queries(predictor, request))
+            except Exception as error:
                 queries.append(error)
         good = [query for query in queries if isinstance(query, Queries)]
-        scores, cold = [], []
+        scores: Floats = np.empty(0)
+        cold: Flags = np.empty((0, 2), bool)
         if good:
             together = Queries.concatenate(good)
-            scores = predictor.scores(together).tolist()
-            cold = predictor.cold(together).tolist()
+            scores, cold = predictor.scores(together), predictor.cold(together)
         replies: list[Reply | Exception] = []
         stop = 0
-        for query in queries:
+        for request, query in zip(requests, queries, strict=True):
             if isinstance(query, Exception):
                 replies.append(query)
             else:
                 start = stop
                 stop = stop + len(query)
-                replies.append({"scores": scores[start:stop], "cold": cold[start:stop]})
+                replies.append(_scores(predictor.state, request, scores[start:stop], cold[start:stop]))
         return replies
+
+    def _queries(self, predictor: Predictor, request: ScoredPairs) -> Queries:
+        self._limit(rows(request.src, request.dst, request.time), "pairs")
+        if request.edge_features is not None:
+            raise features_need_events()
+        queries = predictor.queries(request.src, request.dst, request.time)
+        if request.percentile:
+            percentiles.check_pairs(predictor.state, queries.cutoffs)
+        return queries
 
     def embed(self, request: Pairs) -> Reply:
         self._limit(10 * rows(request.src, request.dst, request.time), "rows, at ten for each pair")
@@ -68,6 +97,8 @@ class Service:
     def recommend(self, request: Sources) -> Reply:
         predictor = self._scorer.predictor
         count = rows(request.src, request.time)
+        self._limit(count, "sources")
+        self._limit(rows(request.candidates), "candidates", _CANDIDATES_FOR_EACH_ROW)
         recommender = Recommender(
             predictor, request.k, request.candidates, exclude_seen=request.exclude_seen, exact=request.exact
         )
@@ -90,9 +121,28 @@ class Service:
         replies: list[Reply | Exception] = []
         for request, key in requests:
             try:
-                self._limit(rows(request.src, request.dst, request.time), "edges")
+                self._limit(rows(request.src, request.dst, request.time, request.edge_id), "edges")
                 replies.append(asdict(scorer.observe(**dict(request), key=key)))
             except Exception as error:  # Whatever it is, the others must still be saved.
                 replies.append(error)
         scorer.save()
         return replies
+
+    def forget(self, request: Removal) -> Reply:
+        self._limit(rows(request.nodes), "nodes")
+        if request.nodes == [] and request.before is None and request.after is None:
+            raise InputError('Give "nodes", "before" or "after".')
+        return {"removed": self._scorer.forget(**dict(request))}
+
+    def rollback(self, _: Nothing) -> Reply:
+        self._scorer.rollback()
+        return identity(self._scorer.folder)
+
+
+def _scores(state: ModelState, request: ScoredPairs, scores: Floats, cold: Flags) -> Reply:
+    reply = {"scores": scores.tolist(), "cold": cold.tolist()}
+    return (
+        reply | {"percentiles": state.calibration.percentile(scores).tolist()}
+        if request.percentile
+        else reply
+    )

@@ -1,0 +1,54 @@
+"""Large requests take turns, apart from the batches, and stop when their client goes."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import TypeVar
+
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive
+
+from dtrt.caller import CALLER, Caller
+from dtrt.serving import limits
+from dtrt.serving.limits import OverloadedError
+
+T = TypeVar("T")
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._free = asyncio.Semaphore(limits.LARGE_AT_ONCE)
+        self._threads = ThreadPoolExecutor(limits.LARGE_AT_ONCE)  # The loop's own are for the batches.
+        self._requests = 0
+
+    async def __call__(self, work: Callable[[], T], receive: Receive) -> T:
+        """The body must have been read, so that `receive` has only the client's leaving to tell."""
+        if self._requests >= limits.LARGE:
+            raise OverloadedError
+        self._requests += 1
+        caller = Caller(limits.WAIT_SECONDS)
+        working = asyncio.create_task(self._in_turn(work, caller))
+        leaving = asyncio.ensure_future(receive())
+        try:
+            await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+            if not working.done():
+                raise ClientDisconnect
+            return working.result()
+        finally:
+            self._requests -= 1
+            caller.has_left = True
+            working.cancel()
+            leaving.cancel()
+
+    async def _in_turn(self, work: Callable[[], T], caller: Caller) -> T:
+        try:
+            async with asyncio.timeout(limits.WAIT_SECONDS):
+                await self._free.acquire()
+        except TimeoutError:
+            raise OverloadedError from None
+        try:
+            CALLER.set(caller)
+            return await asyncio.get_running_loop().run_in_executor(self._threads, copy_context().run, work)
+        finally:
+            self._free.release()
