@@ -12,7 +12,6 @@ import click
 import numpy as np
 import torch
 
-import dtexport
 import dtformer
 from dtformer.data.dataset import Dataset
 from dtformer.training.pipeline import Report
@@ -47,13 +46,12 @@ class Ledger:
 
 @contextmanager
 def trained(file: Path, threads: int, **options: Any) -> Iterator[tuple[Scorer, Dataset, Report, float]]:
-    """Train and export in a scratch folder. Gives the scorer, its data, the report and the seconds of training."""
+    """Train and export in a scratch folder. Gives the scorer, its data, the report and the seconds that took."""
     torch.set_num_threads(threads)
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
         report = dtformer.train(file, folder, test_edges=0, **identify(file)[1], **options)
         seconds = time.perf_counter() - began
-        dtexport.export(folder)
         scorer = Scorer.load(folder, threads=threads)
         yield scorer, Dataset.restore(scorer.state, Folder.open(folder).manifest.split), report, seconds
 

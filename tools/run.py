@@ -62,7 +62,6 @@ def demo() -> None:
         pairs = [latest[:2], latest[1::-1], [latest[0], "500"], [latest[0], "newcomer"]]
         (folder / "pairs.csv").write_text("src,dst\n" + "".join(f"{src},{dst}\n" for src, dst in pairs))
     run("dtformer", "train", "edges.csv", "--epochs", "3", "--overwrite", folder=folder)
-    run("dtformer", "export", folder=folder)
     run("dtrt", "score", "pairs.csv", folder=folder)
 
 

@@ -32,11 +32,7 @@ class Table:
 
 
 def trained(edges: Path, snapshots: int, model: Path) -> Timing:
-    timing = command(
-        "dtformer", "train", edges, "--snapshots", snapshots, "--model", model, "--device", "cpu"
-    )
-    command("dtformer", "export", "--model", model)
-    return timing
+    return command("dtformer", "train", edges, "--snapshots", snapshots, "--model", model, "--device", "cpu")
 
 
 def measure(
@@ -49,7 +45,6 @@ def measure(
     probe(
         "train", edges=edges, model=(paper := folder / "paper"), preset="paper", snapshots=snapshots, **BRIEF
     )
-    probe("export", model=paper)
 
     def score(model: Path, count: int, draw: str = "pairs") -> Timing:
         return probe("call", model=model, seed=seed, method="score", draw=draw, count=count)

@@ -68,12 +68,6 @@ def train_steps(edges: str, snapshots: int, steps: int) -> Result:
     return sum(taken[1:]), steps * size
 
 
-def export(model: str) -> Result:
-    import dtexport
-
-    return seconds(dtexport.export, model), 1
-
-
 def evaluate(model: str, edges: int) -> Result:
     from dtformer import evaluate
 

@@ -17,7 +17,6 @@ from speed.processes import Timing, ask, command, probe
 FEATURES = (
     "read",
     "train",
-    "export",
     "evaluate",
     "load",
     "score",
@@ -94,14 +93,13 @@ def body(model: Path, seed: int, draw: str, count: int) -> tuple[dict[str, Any],
 
 
 def measure(case: Case, folder: Path, seed: int, every_command: bool) -> Results:
-    """Training and export are the same code behind either interface, so most cases time only one."""
+    """Training is the same code behind either interface, so most cases time only one."""
     edges, model = folder / "edges.csv", folder / "model"
     ask("generate", path=edges, edges=case.edges, nodes=case.nodes, seed=seed, text=case.text, hub=case.hub)
     on = {"model": model, "seed": seed}
     python = {
         "read": probe("read", edges=edges),
         "train": probe("train", edges=edges, model=model, **BRIEF | case.settings),
-        "export": probe("export", model=model),
         "load": probe("load", model=model),
         "score": (scoring := probe("call", **on, method="score", draw="pairs", count=case.pairs)),
         "evaluate": probe("evaluate", model=model, edges=(evaluated := max(int(scoring.rate / 500), 4))),
@@ -132,7 +130,6 @@ def measure(case: Case, folder: Path, seed: int, every_command: bool) -> Results
         commands["train"] = command(
             "dtformer", "train", edges, "--model", folder / "again", "--config", config
         )
-        commands["export"] = command("dtformer", "export", "--model", folder / "again")
     live = shutil.copytree(model, folder / "live")
     commands["observe"] = command(
         "dtrt", "observe", queries(model, seed, "edges", 10**5)[0], "--model", live, count=10**5
