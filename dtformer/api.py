@@ -62,7 +62,7 @@ def train(
         tombstones = Tombstones.from_bytes(
             processes.from_leader(tombstones.to_bytes())
         )  # Only it needs the folder.
-        log, tombstones = admitted_log(read_log(edges, read_options), tombstones, allow_gap)
+        log, tombstones = admitted_log(read_log(edges, read_options), path, tombstones, allow_gap)
         data = prepare(log, settings, snapshot, snapshots)
         if processes.leads:
             replacing.check_observed(
@@ -71,7 +71,7 @@ def train(
             for note in log.notes:
                 _log.info("%s", note)
         del log
-        fitted = fit_network(data, settings, preset, path, processes, resume, progress)
+        fitted = fit_network(data, settings, preset, path, processes, resume=resume, progress=progress)
     if not processes.leads:
         return fitted.report()
     next_state = partial(replacing.from_log, choice=observed)
@@ -97,7 +97,16 @@ def retrain(
         state = replacing.honouring_old_forgets(state)
         data, tombstones = prepare_again(state, settings), state.tombstones
         del state
-        fitted = fit_network(data, settings, manifest.preset, path, processes, resume, progress)
+        fitted = fit_network(
+            data,
+            settings,
+            manifest.preset,
+            path,
+            processes,
+            resume=resume,
+            progress=progress,
+            is_retrain=True,
+        )
     if not processes.leads:
         return fitted.report()
     return _install(

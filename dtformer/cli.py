@@ -74,7 +74,7 @@ def _show(report: "Report", model: Path) -> None:
     if os.environ.get("RANK", "0") != "0" and "TORCHELASTIC_RUN_ID" in os.environ:
         return
     folder = Folder.open(model)
-    back = " `dtrt rollback` goes back to the one before." if folder.manifest.previous_files else ""
+    back = " `dtrt rollback` goes back to the previous weights." if folder.manifest.previous_files else ""
     notice(
         f"Saved epoch {report.best_epoch} of {len(report.epochs)} as model {folder.name}, ready to score.{back}"
     )

@@ -1,6 +1,7 @@
 """What training takes of a log: nothing that its folder has forgotten, and no stray time."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from dtrt.errors import InputError
 from dtrt.history import Edges
 from dtrt.live import strays
 from dtrt.live.addition import Addition
-from dtrt.live.recognising import Forgotten, by_old_forgets, either, recognised, recorded, returning
+from dtrt.live.recognising import Forgotten, recorded, returning
+from dtrt.live.replacing import forgotten_in
 from dtrt.schema.columns import Feature, Numbers
 from dtrt.schema.nodes import Nodes
 from dtrt.storage.folder import WITH_MODEL
@@ -17,15 +19,11 @@ from dtrt.storage.tombstones import Tombstones
 from dtrt.tables.readers.log import Log
 
 
-def admitted_log(log: Log, tombstones: Tombstones, allow_gap: bool) -> tuple[Log, Tombstones]:
-    """The tombstones come back with the edges that an older version's hashes of ids turn out to mean."""
+def admitted_log(log: Log, path: Path, tombstones: Tombstones, allow_gap: bool) -> tuple[Log, Tombstones]:
+    """The tombstones come back with any further edges that the log shows to be of forgotten ids."""
     edges = Edges(log.ends, log.times, np.empty((len(log.times), 0), np.float32))
     whole = Addition.of(log.layout, log.nodes.ids, log.nodes.is_item(), edges)
-    forgotten = recognised(tombstones, whole)
-    if tombstones.old:
-        old = by_old_forgets(tombstones.old, whole)
-        tombstones = recorded(tombstones, whole, old)
-        forgotten = either(forgotten, old)
+    forgotten = forgotten_in(whole, path, tombstones)
     if forgotten.edges.all():
         raise InputError(
             "The folder has forgotten every edge of this log. Choose another folder", WITH_MODEL, "."
@@ -33,6 +31,7 @@ def admitted_log(log: Log, tombstones: Tombstones, allow_gap: bool) -> tuple[Log
     if not allow_gap:
         strays.check_log(whole.only(~forgotten.edges))
     if forgotten.edges.any() or forgotten.ids.any():
+        tombstones = recorded(tombstones, whole, forgotten)
         log = _without(log, Forgotten(forgotten.edges, forgotten.ids & ~returning(whole, forgotten)))
     return log, tombstones
 

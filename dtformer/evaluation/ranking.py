@@ -126,7 +126,7 @@ def _recent(data: Dataset, since: int) -> range:
     if start < data.test_start:
         raise InputError(
             f"Training used the edges up to {show(times[data.test_start - 1])}, so they would flatter the model. "
-            "Give a later time."
+            "Give a later time, or wait for more edges."
         )
     return range(start, len(times))
 

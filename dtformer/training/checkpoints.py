@@ -27,13 +27,21 @@ class Checkpoints:
     """Each run has its own file, named after its edges and settings, so that another run cannot spoil it."""
 
     def __init__(
-        self, path: Path, data: Dataset, settings: Settings, processes: Processes, resume: bool
+        self,
+        path: Path,
+        data: Dataset,
+        settings: Settings,
+        processes: Processes,
+        resume: bool,
+        is_retrain: bool,
     ) -> None:
+        """A live history changes under an interrupted retrain, so that one's file is named by its settings alone."""
         self._path, self._processes = path, processes
         self._run = json.loads(json.dumps(settings.flat() | _identity(data)))
         fingerprint = digest(json.dumps(self._run, sort_keys=True).encode())
         processes.require_same(fingerprint)
-        self._file = path / CHECKPOINTS.replace("*", fingerprint)
+        name = digest(json.dumps(settings.flat(), sort_keys=True).encode()) if is_retrain else fingerprint
+        self._file = path / CHECKPOINTS.replace("*", name)
         self._saved_steps = 0
         held = self._find(resume) if processes.leads else b""
         held = processes.from_leader(held)
@@ -42,6 +50,9 @@ class Checkpoints:
     def _find(self, resume: bool) -> bytes:
         if self._file.exists():
             content = self._read(self._file) if resume else _whole(self._file)
+            if content and _parsed(content)[1]["run"] != self._run:
+                _log.info("Starting again, since the history has changed since the interrupted run.")
+                return b""
             if content and not resume:
                 self._saved_steps = _parsed(content)[1]["steps"]
                 _log.info(

@@ -56,14 +56,16 @@ def fit_network(
     preset: str,
     path: Path,
     processes: Processes,
+    *,
     resume: bool,
     progress: bool,
+    is_retrain: bool = False,
 ) -> Fitted:
     if processes.leads:
         many = f" in {processes.size} processes" if processes.size > 1 else ""
         for line in (*data.describe(), f"Training the {preset} preset on {processes.device}{many}."):
             _log.info("%s", line)
-    checkpoints = Checkpoints(path, data, settings, processes, resume)
+    checkpoints = Checkpoints(path, data, settings, processes, resume, is_retrain)
     network, curve = fit(data, settings, processes, checkpoints, progress and processes.leads)
     return Fitted(data, settings, network, curve, checkpoints)
 

@@ -49,7 +49,7 @@ def test_early_stopping_keeps_the_best_weights(log_file, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "candidate_logits", scripted)
     data, processes = prepare(read_log(log_file), settings), Processes(torch.device("cpu"))
     network, curve = loop.fit(
-        data, settings, processes, Checkpoints(tmp_path, data, settings, processes, False), False
+        data, settings, processes, Checkpoints(tmp_path, data, settings, processes, False, False), False
     )
     assert len(curve) == 4
     same = [

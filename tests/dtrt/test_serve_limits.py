@@ -165,6 +165,16 @@ def test_work_stops_when_its_client_goes_and_is_shed_while_others_wait(model, na
         assert (server.process.wait(3), server.process.stderr.read()) == (0, "Stopped.\n")
 
 
+def test_abandoned_requests_do_not_pile_up_behind_work_that_cannot_stop(own_model):
+    with server_of(own_model, "--admin") as server, writing(own_model):
+        before = server.peak_mb()
+        for path, body in [("/forget", '{"nodes": 1}')] * 8 + [("/score", " " * 12_000_000)] * 30:
+            connection = server.post(path, body)
+            time.sleep(0.03)
+            connection.close()
+        assert server.peak_mb() - before < 150
+
+
 def test_work_that_is_still_awaited_ends_with_the_grace_period(model):
     setup = "from dtrt.serving import limits; limits.GRACE_SECONDS = 1"
     with server_of(model, "--max-rows", "1000000", setup=setup) as server:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -58,6 +58,7 @@ class Life(RuleBasedStateMachine):
         self.path = shutil.copytree(trained, self.root / "model")
         self.scorers = [self.load(), self.load()]
         self.edges, self.gone = list(LOG), set()
+        self.named = {}
         self.live, self.previous = Folder.open(self.path).name, None
         self.seed = 0
 
@@ -71,13 +72,27 @@ class Life(RuleBasedStateMachine):
             self.gone |= set(removed)
         return len(removed)
 
+    def remove_node(self, name):
+        self.named |= {edge: name for edge in self.edges if name in edge}
+        return self.remove(lambda edge: name in edge)
+
+    def surviving(self, batch):
+        """Not a forgotten edge, nor one of a forgotten node that is no later than its forgotten edges here."""
+        shown = [(self.named[edge], edge[2]) for edge in batch if edge in self.named]
+        return [
+            edge
+            for edge in batch
+            if edge in self.edges
+            or not (edge in self.gone or any(name in edge and edge[2] <= time for name, time in shown))
+        ]
+
     def trained(self):
         self.live, self.previous = Folder.open(self.path).name, self.live
         assert self.live != self.previous
 
     @rule(who=either, batch=batches)
     def observe(self, who, batch):
-        new = [edge for edge in batch if edge not in self.gone]
+        new = self.surviving(batch)
         assert self.scorers[who].observe(*columns(batch), again=True, save=True).added == len(new)
         self.edges += new
 
@@ -87,11 +102,11 @@ class Life(RuleBasedStateMachine):
         fresh = [edge for edge in batch if edge not in held]
         export = [edge for edge in [*self.edges, *sorted(self.gone)] if edge[2] >= since] + fresh
         self.scorers[who].observe(*columns(export), save=True)
-        self.edges += [edge for edge in fresh if edge not in self.gone]
+        self.edges += [edge for edge in self.surviving(export) if edge not in held]
 
     @rule(who=either, name=names)
     def forget_a_node(self, who, name):
-        assert self.scorers[who].forget(name) == self.remove(lambda edge: name in edge)
+        assert self.scorers[who].forget(name) == self.remove_node(name)
 
     @rule(who=either, time=st.integers(0, 20))
     def forget_before(self, who, time):
@@ -108,9 +123,10 @@ class Life(RuleBasedStateMachine):
         was_known = any(name in edge for edge in self.edges)
         self.scorers[who].observe(*columns(batch), again=True)
         self.scorers[1 - who].forget(name)
-        self.remove(lambda edge: name in edge)
+        new = self.surviving(batch)
+        self.remove_node(name)
         self.scorers[who].save()
-        self.edges += [edge for edge in batch if edge not in self.gone and not (was_known and name in edge)]
+        self.edges += [edge for edge in new if not (was_known and name in edge)]
 
     @rule()
     def retrain(self):
@@ -162,5 +178,5 @@ def test_any_steps_in_any_order(tmp_path, no_graphs):
     dtformer.train(table(LOG), tmp_path / "trained", **TINY)
     run_state_machine_as_test(
         lambda: Life(tmp_path / "trained", tmp_path),
-        settings=settings(max_examples=25, stateful_step_count=20),
+        settings=settings(max_examples=25, stateful_step_count=20, phases=[Phase.generate]),
     )

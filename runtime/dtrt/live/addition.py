@@ -56,6 +56,11 @@ class Addition:
     def __len__(self) -> int:
         return len(self.edges)
 
+    @property
+    def is_export(self) -> bool:
+        """Whether nothing says that these are new events, as a call or a key of its own does."""
+        return self.key == ""
+
     def describe(self, row: int) -> str:
         """An edge, for a message."""
         src, dst = (self.ids[end] for end in self.edges.ends[row])

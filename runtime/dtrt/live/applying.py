@@ -86,26 +86,16 @@ def number(nodes: Nodes, addition: Addition, which: Ints, unknown: Unknown) -> I
     return numbers
 
 
-def has_seen(state: ModelState, fingerprints: Fingerprints) -> Flags:
-    """Which fingerprints have a receipt."""
-    seen = np.zeros(len(fingerprints), bool)
+def has_seen(state: ModelState, fingerprints: Fingerprints, count_sealed: Flags | bool = True) -> Flags:
+    """Which fingerprints have a receipt. `count_sealed` says for which a receipt from before a forget will do."""
     if len(fingerprints) > 1 and (fingerprints == fingerprints[0]).all():
-        return seen | has_seen(state, fingerprints[:1])
+        return np.zeros(len(fingerprints), bool) | has_seen(state, fingerprints[:1], count_sealed)
+    seen = np.zeros(len(fingerprints), bool)
     for layer in state.layers:
         seen |= layer.has_seen(fingerprints)
     if len(sealed := state.tombstones.receipts):
-        seen |= locate(sealed, one_way(fingerprints)) < len(sealed)
+        return seen | (count_sealed & (locate(sealed, one_way(fingerprints)) < len(sealed)))
     return seen
-
-
-def without_seen(state: ModelState, addition: Addition) -> Addition:
-    """What no receipt covers."""
-    addition = addition.only(~has_seen(state, addition.fingerprints))
-    if len(addition.featured_nodes):
-        addition = addition.only_node_features(~has_seen(state, addition.node_fingerprints))
-    if len(addition.receipts):
-        addition = replace(addition, receipts=addition.receipts[~has_seen(state, addition.receipts)])
-    return addition
 
 
 def as_addition(state: ModelState, edges: Edges | None = None) -> Addition:

@@ -8,7 +8,7 @@ from dtrt.arrays import Floats, Ints
 from dtrt.errors import InputError
 from dtrt.features import FeatureBuilder
 from dtrt.features.affinity import NodeVectors
-from dtrt.history import Edges, History, NodeFeatures
+from dtrt.history import Edges, NodeFeatures
 from dtrt.history.keys import changes, locate, ranks
 from dtrt.history.segment import canonical_order
 from dtrt.live.recognising import Period
@@ -105,17 +105,21 @@ def _with_edge_features(state: ModelState, features: Floats) -> ModelState:
 
 
 def _with_node_features(today: ModelState, model: ModelState) -> ModelState:
-    """Likewise, a node keeps the features that the model had for it, unless they were observed since training."""
-
-    def converted(features: Floats) -> Floats:
-        return reencode(features, today.schema.node_encoders, model.schema.node_encoders)
-
-    history = today.history
-    trained = converted(history.node_features.trained)
+    """Likewise, a node keeps the features that the model had for it, unless others have been observed since."""
+    history, own_encoders, encoders = today.history, model.schema.node_encoders, today.schema.node_encoders
+    current = history.node_features(np.arange(len(today.nodes)))
     places = _places(today.nodes, model.nodes)
-    own = model.has_features(places)
-    kept = own[: len(trained)].nonzero()[0]
-    trained[kept] = model.history.node_features(places[kept])
-    layers = [replace(layer, node_features=converted(layer.node_features)) for layer in today.layers]
-    history = History(history.segments, NodeFeatures(trained), history.node_count, history.revoked)
-    return today.having(history, today.nodes, layers)
+    own = model.history.node_features(places)
+    changed = np.zeros(len(current), bool)
+    for layer in today.layers:
+        changed[layer.featured_nodes] = today.has_features(layer.featured_nodes)
+    changed &= ~np.isclose(current, reencode(own, own_encoders, encoders), atol=1e-4).all(axis=1)
+    kept = model.has_features(places) & ~changed
+    features = np.where(kept[:, None], own, reencode(current, encoders, own_encoders))
+
+    layers = []
+    for layer in today.layers:
+        featured = np.union1d(layer.featured_nodes, np.array(layer.nodes, np.int64))
+        layers.append(replace(layer, featured_nodes=featured, node_features=features[featured]))
+    trained = NodeFeatures(features[: len(history.node_features.trained)])
+    return today.having(replace(history, node_features=trained), today.nodes, layers)

@@ -73,7 +73,9 @@ def _named(nodes: Nodes, removal: Removal) -> Flags:
 def without(state: ModelState, forgotten: Forgotten, period: Period) -> ModelState:
     """The state without some edges and nodes of its `as_addition`. Nothing in it shows that they were there."""
     if forgotten.edges.all():
-        raise InputError("That would leave no edge, and a model needs one. Delete the folder instead.")
+        raise InputError(
+            "That would leave no edge, and a model needs one. Nothing was removed. Check the ids and the times."
+        )
     base = state.history.segments[0].edges
     later = observed(state).only(~forgotten.edges[len(base) :])
     base = base[~forgotten.edges[: len(base)]]

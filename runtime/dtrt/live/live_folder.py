@@ -11,10 +11,11 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from dtrt.caller import CALLER
 from dtrt.errors import FolderError, InputError
 from dtrt.live.addition import Addition
-from dtrt.live.admitting import admitted
-from dtrt.live.applying import applied, without_seen
+from dtrt.live.admitting import admitted, without_seen
+from dtrt.live.applying import applied
 from dtrt.live.following import following
 from dtrt.live.forgetting import Removal, forgetting
 from dtrt.live.handover import Handover
@@ -24,7 +25,7 @@ from dtrt.live.recognising import Period
 from dtrt.storage.folder import CHECKPOINTS, OBSERVED, Folder, reading
 from dtrt.storage.layers import should_merge
 from dtrt.storage.state import ModelState, history_files, layer_name, trained_files
-from dtrt.storage.writing import Draft, publish, writing
+from dtrt.storage.writing import BusyError, Draft, publish, writing
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
@@ -111,7 +112,7 @@ class LiveFolder(Generic[T]):
             self.version = self._written(version)
 
     def refresh(self) -> bool:
-        with self._lock:
+        with self._turn():
             before = self.version
             self.version = reading(self.path, self._caught_up)
             return self.version.state is not before.state
@@ -158,9 +159,22 @@ class LiveFolder(Generic[T]):
         self.version = Version(folder, network, saved, saved)
 
     @contextmanager
+    def _turn(self) -> Iterator[None]:
+        caller, lock = CALLER.get(), self._lock
+        if not lock.acquire(timeout=caller.lock_seconds):
+            raise BusyError(
+                f"Another thread has been changing {self.path} for {caller.lock_seconds:g} seconds. Try again."
+            )
+        try:
+            caller.check()
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
     def _changing(self, on_disk: bool) -> Iterator[Version[T]]:
         """The version to start from. The caller sets `version` last, so that a failure changes nothing."""
-        with self._lock:
+        with self._turn():
             if not on_disk:
                 yield self.version
                 return

@@ -15,18 +15,19 @@ from dtrt.schema import encoders
 from dtrt.storage.receipts import Hashes, mixed
 from dtrt.storage.state import ModelState
 
-_SHORTEST_STRETCH = 3  # A first time, a last, and one between.
+SHORTEST_STRETCH = 3  # A first time, a last, and one between.
+_MANY = 10
 _FEATURE_STEPS = 10_000  # Converting features for a new model changes their last digits.
 
 
 def repeats(state: ModelState, addition: Addition) -> Flags:
     """The edges that surely come again. Raises if some might, and might as well be new events."""
-    if len(addition) == 1 and addition.key != "":  # As below, with no search.
+    if len(addition) == 1 and not addition.is_export:  # As below, with no search.
         return np.zeros(1, bool)
     matched = matches(state, addition)
     if not matched.any() or _repeat_a_stretch(state, addition, matched):
         return matched
-    if addition.key or (addition.key is None and _coincide(state, addition, matched)):
+    if not addition.is_export and _coincide(state, addition, matched):
         return np.zeros_like(matched)
     if _differ_in_features(state, addition.only(matched).compacted()):
         return np.zeros_like(matched)
@@ -42,8 +43,6 @@ def repeats(state: ModelState, addition: Addition) -> Flags:
 
 def in_a_stretch(state: ModelState, addition: Addition) -> Flags:
     """The edges that the history holds, if they repeat a stretch of it."""
-    if len(addition) < _SHORTEST_STRETCH:
-        return np.zeros(len(addition), bool)
     matched = matches(state, addition)
     return matched & (matched.any() and _repeat_a_stretch(state, addition, matched))
 
@@ -52,6 +51,8 @@ def _repeat_a_stretch(state: ModelState, addition: Addition, matched: Flags) -> 
     """Whether these edges include every stored one between their first time and their last. Chance does not do that."""
     times = addition.edges.times[matched]
     first, last = times.min(), times.max()
+    if first < last and len(times) >= _MANY and _stored(state, first, last) == len(times):
+        return True  # On a coarse clock, two whole times are enough.
     between = np.count_nonzero((first < times) & (times < last))
     # Late edges may have been observed among training's, and an export of the same rows would lack them.
     stored = (
@@ -62,14 +63,21 @@ def _repeat_a_stretch(state: ModelState, addition: Addition, matched: Flags) -> 
 
 
 def _coincide(state: ModelState, addition: Addition, matched: Flags) -> bool:
-    """Whether these look like chance on a coarse clock: a few among the batch's edges, or part of one time's."""
+    """Whether these look like chance among new events on a coarse clock."""
     edges, times = addition.edges[matched], addition.edges.times
     first, last = edges.times.min(), edges.times.max()
-    if 2 * len(edges) < np.count_nonzero((first <= times) & (times <= last)):
+    pairs = len({(addition.ids[src], addition.ids[dst]) for src, dst in edges.ends.tolist()})
+    if addition.key and pairs < _MANY:
         return True
-    stored = np.diff(state.history.count_before(np.array([first, first + 1])))[0]
-    pairs = {(addition.ids[src], addition.ids[dst]) for src, dst in edges.ends.tolist()}
-    return bool(first == last and (len(edges) < stored or len(pairs) == 1))
+    if pairs > 1 and len(edges) == _stored(state, first, last):
+        return False
+    are_few = 2 * len(edges) < np.count_nonzero((first <= times) & (times <= last))
+    return bool(are_few or (first == last and pairs < _MANY))
+
+
+def _stored(state: ModelState, first: int, last: int) -> int:
+    """How many edges the history has from one time to another."""
+    return int(np.diff(state.history.count_before(np.array([first, last + 1])))[0])
 
 
 def _differ_in_features(state: ModelState, addition: Addition) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 from dtrt.arrays import Flags, Ints
 from dtrt.history.keys import locate
 from dtrt.live.addition import Addition
+from dtrt.live.overlaps import copies
 from dtrt.schema.clock import NANO, Clock
 from dtrt.storage.manifest import OldForget
 from dtrt.storage.receipts import Hashes, one_way, text_hashes
@@ -73,17 +74,32 @@ def joined(tombstones: Tombstones, more: Tombstones) -> Tombstones:
 
 
 def recognised(tombstones: Tombstones, addition: Addition) -> Forgotten:
-    """The edges that were forgotten, and the ids that they show to have been named in that."""
-    named = np.zeros(len(addition.ids), bool)
+    """The edges that were forgotten, the ids that they show to have been named, and those ids' earlier edges."""
     if not len(tombstones.edges) or not len(addition):
-        return Forgotten(np.zeros(len(addition), bool), named)
+        return Forgotten(np.zeros(len(addition), bool), np.zeros(len(addition.ids), bool))
     hashes, ends = _edge_hashes(addition, addition.edges.ends, addition.edges.times)
     places = locate(tombstones.edges, hashes)
     found = places < len(tombstones.edges)
-    named[ends[found][tombstones.named[places[found]]]] = True
-    return Forgotten(
-        np.asarray(found.reshape(-1, len(addition)).any(axis=0)), _among(addition, _chosen(addition, named))
-    )
+    edges = np.asarray(found.reshape(-1, len(addition)).any(axis=0))
+    if not edges.any():
+        return Forgotten(edges, np.zeros(len(addition.ids), bool))
+
+    # An edge that is no later than a forgotten one of the same id is from before the forget too.
+    nodes = _node_numbers(addition)
+    named = tombstones.named[places[found]]
+    times = np.resize(addition.edges.times, len(found))[found]
+    latest = np.full(len(nodes), -_FOREVER)
+    np.maximum.at(latest, nodes[ends[found][named]], times[named.nonzero()[0]])
+    until = latest[nodes]
+    edges |= addition.edges.times <= until[addition.edges.ends].max(axis=1)
+    return Forgotten(edges, until > -_FOREVER)
+
+
+def _node_numbers(addition: Addition) -> Ints:
+    """For each of the ids, a number that its repeats share."""
+    numbers: dict[tuple[bool, str], int] = {}
+    nodes = zip(addition.is_item.tolist(), addition.ids, strict=True)
+    return np.array([numbers.setdefault(node, len(numbers)) for node in nodes])
 
 
 def _edge_hashes(addition: Addition, ends: Ints, times: Ints) -> tuple[Hashes, Ints]:
@@ -125,13 +141,22 @@ def without_forgotten(state: ModelState, addition: Addition) -> Addition:
     if not tombstones.forgets or not len(addition):
         return addition
     forgotten = recognised(tombstones, addition)
-    if tombstones.old and addition.edges.times.min() <= state.history.last_time:
-        # Those forgets kept no edges. A batch that reaches back into the history may hold any of them.
-        forgotten = either(forgotten, by_old_forgets(tombstones.old, addition))
+    if tombstones.old and (is_past := addition.edges.times <= state.history.last_time).any():
+        # Those forgets kept no edges, so any that is not later than the history may be one of theirs.
+        edges, ids = by_old_forgets(tombstones.old, addition)
+        forgotten = either(forgotten, Forgotten(edges & is_past, ids))
     if not forgotten.edges.any():
         return addition
+    forgotten = sparing(forgotten, copies(state, addition.only(forgotten.edges), state.history)[0])
     gone = forgotten.ids & ~returning(addition, forgotten)
     return addition.only(~forgotten.edges).only_node_features(~gone[addition.featured_nodes])
+
+
+def sparing(forgotten: Forgotten, held: Ints) -> Forgotten:
+    """Without the edges that a folder has taken since. `held` counts its copies of each forgotten one."""
+    edges = forgotten.edges.copy()
+    edges[forgotten.edges] = held == 0
+    return Forgotten(edges, forgotten.ids)
 
 
 def either(one: Forgotten, other: Forgotten) -> Forgotten:
@@ -143,7 +168,8 @@ def returning(addition: Addition, forgotten: Forgotten) -> Flags:
     linked = np.zeros(len(addition.ids), bool)
     linked[addition.edges.ends[~forgotten.edges]] = True
     back = _chosen(addition, linked & forgotten.ids)
-    _log.info("Forgotten edges that were left out: %s.", f"{forgotten.edges.sum():,}")
+    if count := forgotten.edges.sum():
+        _log.info("Forgotten edges that were left out: %s.", f"{count:,}")
     if back:
         _log.warning(
             "Forgotten ids that return with edges which the folder never had: %s. To remove those, forget them again.",
@@ -156,8 +182,9 @@ def missed(tombstones: Tombstones, known_forgets: int, addition: Addition, witne
     """What forgets after the first `known_forgets` would have removed from an addition, had the folder held it.
 
     `witnesses` are edges that its nodes had before those forgets, by which the named ones are known.
+    `after` is left aside: it would take every edge that has come since.
     """
     ids = _among(addition, _chosen(witnesses, recognised(tombstones, witnesses).ids))
     period = Period.left_by(tombstones.forgets[known_forgets:], addition.schema.clock)
     found = either(recognised(tombstones, addition), by_old_forgets(tombstones.old[known_forgets:], addition))
-    return either(found, Forgotten(touching(addition, ids) | period.lacks(addition.edges.times), ids))
+    return either(found, Forgotten(touching(addition, ids) | (addition.edges.times < period.first), ids))

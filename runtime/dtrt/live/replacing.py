@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,20 @@ from dtrt.live.addition import Addition
 from dtrt.live.applying import applied, as_addition, number, observed
 from dtrt.live.following import following
 from dtrt.live.forgetting import without
-from dtrt.live.overlaps import carried, trained
+from dtrt.live.overlaps import carried, copies, trained
 from dtrt.live.previous import NewReference, kept_beside
-from dtrt.live.recognising import Forgotten, Period, by_old_forgets, joined, missed, recorded
-from dtrt.storage.folder import MANIFEST, OBSERVED, WITH_MODEL, Folder, reading
+from dtrt.live.recognising import (
+    Forgotten,
+    Period,
+    by_old_forgets,
+    either,
+    joined,
+    missed,
+    recognised,
+    recorded,
+    sparing,
+)
+from dtrt.storage.folder import MANIFEST, OBSERVED, WEIGHTS, WITH_MODEL, Folder, digest, reading
 from dtrt.storage.state import ModelState
 from dtrt.storage.tombstones import Tombstones
 from dtrt.storage.writing import Draft, check_destination, publish, writing
@@ -50,6 +61,24 @@ def tombstones_in(path: Path) -> Tombstones:
         ) from error
 
 
+def forgotten_in(log: Addition, path: Path, tombstones: Tombstones) -> Forgotten:
+    """What a new model must not learn or store."""
+    forgotten = recognised(tombstones, log)
+    if tombstones.old:
+        forgotten = either(forgotten, by_old_forgets(tombstones.old, log))
+    if not forgotten.edges.any():
+        return forgotten
+    try:
+        old = reading(path, partial(ModelState.load, mmap=True))
+        edges = log.only(forgotten.edges).translated(replace(old.schema, edge_encoders=[], node_encoders=[]))
+    except (FolderError, InputError):
+        return forgotten
+    held = copies(old, edges, old.history)[0]
+    if tombstones.old:  # An older version may have trained on what it had forgotten.
+        held -= copies(old, edges, trained(old))[0]
+    return sparing(forgotten, held)
+
+
 def check_observed(path: Path, new: ModelState, choice: str | None) -> None:
     """Before training: refuse if observed edges would be lost, or carried over, without the user having said so."""
     if choice not in (None, *CHOICES):
@@ -61,6 +90,11 @@ def check_observed(path: Path, new: ModelState, choice: str | None) -> None:
             Hint(", or pass {} to carry them over", "observed", "keep"),
             _DROP,
             ".",
+        )
+    if (old := live_model(path)) and old.manifest.edges > len(new.history) + len(left or ()):
+        _log.warning(
+            "This log has fewer edges than the history that it will replace. A rollback does not bring edges back, "
+            "but a `dtrt backup` keeps them."
         )
 
 
@@ -86,21 +120,30 @@ def replace_model(
             )
         state = next_state()
         state = replace(state, tombstones=replace(state.tombstones, old=()))
-        previous = kept_beside(state, lambda: old, new_reference, Period())
+        previous = kept_beside(state, lambda: _to_keep(old, network), new_reference, Period())
         return publish(path, state.draft(network.manifest, network.files), previous)
+
+
+def _to_keep(old: Folder | None, network: Draft) -> Folder | None:
+    """A run that is repeated gives the same weights, and must not cost the model before them."""
+    weights = network.files[WEIGHTS]
+    if old and isinstance(weights, bytes) and digest(weights) == old.weights_hash:
+        return old.previous() or old
+    return old
 
 
 def from_log(path: Path, new: ModelState, choice: str | None) -> ModelState:
     """The next state, for a model that was trained on a log. It has the tombstones of when its training began."""
     known_forgets = len(new.tombstones.forgets)
     tombstones = tombstones_in(path)
-    if new.tombstones.old:  # The log has shown which edges those forgets meant.
+    if known_forgets:  # The log may have shown more edges of the forgotten ids.
         tombstones = joined(tombstones, new.tombstones)
     new = replace(new, tombstones=tombstones)
     if len(tombstones.forgets) > known_forgets:
         whole = as_addition(new)
-        forgotten = missed(tombstones, known_forgets, whole, whole)
-        new = without(new, forgotten, Period.left_by(tombstones.forgets[known_forgets:], new.schema.clock))
+        edges, ids = missed(tombstones, known_forgets, whole, whole)
+        period = Period.left_by(tombstones.forgets[known_forgets:], new.schema.clock)
+        new = without(new, Forgotten(edges | period.lacks(whole.edges.times), ids), period)
         _log.info(_SAW_IT)
     if choice == "drop":
         return replace(new, tombstones=replace(tombstones, receipts=tombstones.receipts[:0]))
@@ -113,6 +156,11 @@ def from_log(path: Path, new: ModelState, choice: str | None) -> ModelState:
 def from_history(path: Path, new: ModelState) -> ModelState:
     """The next state, for a model that was trained on the folder's own history, which may have changed since."""
     today = honouring_old_forgets(ModelState.load(Folder.open(path)))
+    if today.tombstones.old:
+        _log.warning(
+            "An older version's hashes of forgotten ids are now removed. "
+            "From here on, keep those ids out of the logs and exports that you give."
+        )
     if meanwhile := today.tombstones.forgets[len(new.tombstones.forgets) :]:
         _log.info(_SAW_IT)
     try:
@@ -149,7 +197,7 @@ def _left_over(path: Path, new: ModelState, choice: str | None) -> Addition | No
         raise FolderError(
             f"{path} has observed edges that cannot be carried over (",
             error,
-            "). Choose another folder",
+            "). Train as before, or choose another folder",
             WITH_MODEL,
             _DROP,
             ".",

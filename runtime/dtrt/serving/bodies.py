@@ -32,8 +32,10 @@ def parse(body: bytes, kind: type[Fields], max_bytes: int) -> Fields:
         plain = json.loads(body, object_hook=_few_keys)
     except TooLargeError:
         raise
-    except (ValueError, RecursionError):
-        raise InputError(_NOT_JSON) from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"The body must be a JSON object, and cannot be read as one: {error!s:.200}."
+        ) from None
     if not isinstance(plain, dict):
         raise InputError(_NOT_JSON)
     try:

@@ -47,8 +47,12 @@ class Turns:
                 await self._free.acquire()
         except TimeoutError:
             raise OverloadedError from None
-        try:
-            CALLER.set(caller)
-            return await asyncio.get_running_loop().run_in_executor(self._threads, copy_context().run, work)
-        finally:
-            self._free.release()
+        CALLER.set(caller)
+        running = asyncio.get_running_loop().run_in_executor(self._threads, copy_context().run, work)
+        running.add_done_callback(self._end_turn)
+        return await asyncio.shield(running)
+
+    def _end_turn(self, running: "asyncio.Future[T]") -> None:
+        """Only once the thread is free, or abandoned work would pile up behind it."""
+        running.exception()  # If the client has gone, nobody else will look.
+        self._free.release()

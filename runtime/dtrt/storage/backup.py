@@ -28,6 +28,7 @@ def _copied(folder: Folder, target: Path) -> Folder:
     )
     copy = Folder(target, folder.manifest)
     with ExitStack() as sources, ExitStack() as undo:
+        undo.callback(folder.check_all)  # If the original is at fault, the message should name it.
         streams = {name: sources.enter_context((folder.path / name).open("rb")) for name in names}
         for engine in folder.path.glob("*.engine"):
             with suppress(FileNotFoundError):
@@ -38,11 +39,7 @@ def _copied(folder: Folder, target: Path) -> Folder:
             write_file(target / name, stream, access)
             written = os.fstat(stream.fileno())
             os.utime(target / name, (written.st_atime, written.st_mtime))
-        try:
-            copy.check_all()
-        except FolderError:
-            folder.check_all()  # If the original is at fault, the message should name it.
-            raise
+        copy.check_all()
         sync_folder(target)
         write_file(target / MANIFEST, manifest_bytes(folder.manifest.to_json()), access)
         undo.pop_all()

@@ -98,8 +98,10 @@ class Folder:
         return own_name and file.resolve().parent == self.path.resolve()
 
     def check(self) -> None:
+        """All that this model needs."""
         for name in self.manifest.files:
-            self.checked(name)
+            if name != PREVIOUS:
+                self.checked(name)
 
     def check_all(self) -> None:
         """The previous model's files too."""

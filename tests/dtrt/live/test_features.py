@@ -203,9 +203,9 @@ def test_node_features_that_come_with_the_training_log_count_but_revive_no_forgo
 )
 def test_rolling_back_a_model_that_lost_features_gives_the_old_scores(folder, mistake, traced_once):
     scorer = Scorer.load(folder, "cpu")
-    scorer.observe(NEW.user, NEW.item, NEW.day, edge_features=NEW, save=True)
+    scorer.observe(NEW.user, NEW.item, NEW.day, edge_features=NEW, node_features=ITEMS, save=True)
     before = scorer.score(EDGES.user, EDGES.item, EDGES.day + 3)
-    dtformer.train(EDGES, folder, overwrite=True, **TRAINING | mistake)
+    dtformer.train(EDGES[:550], folder, overwrite=True, observed="keep", **TRAINING | mistake)
     scorer.rollback()
     np.testing.assert_allclose(
         Scorer.load(folder, "cpu").score(EDGES.user, EDGES.item, EDGES.day + 3), before, atol=1e-6

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -188,3 +189,33 @@ def test_forgetting_many_ids_adds_nothing_to_what_a_save_reads_or_writes(own_mod
     scorer.observe(1, 2, 1777600000, save=True)
     written = fingerprint(own_model).items() - before.items()
     assert sorted(name.split(".")[0] for name, _ in written) == ["manifest", "observed_00"]
+
+
+def test_what_after_undid_can_be_given_again_under_the_same_ids_and_keys(own_model):
+    scorer = Scorer.load(own_model, "cpu")
+
+    def added(time_of_b):
+        with_ids = scorer.observe(1, [2, 3], ["2026-05-01", time_of_b], edge_id=["a", "b"], save=True)
+        return with_ids.added, scorer.observe(4, 5, ["2026-05-01", "2026-05-03"], key="", save=True).added
+
+    assert added("2026-11-02") == (2, 2)
+    assert scorer.forget(after="2026-05-01") == 2
+    assert [added("2026-05-02"), added("2026-05-02")] == [(1, 1), (0, 0)]
+
+
+def test_after_takes_nothing_that_another_process_goes_on_to_observe(own_model):
+    one, other = (Scorer.load(own_model, "cpu") for _ in range(2))
+    one.forget(after="2026-05-01")
+    other.observe(1, 2, ["2026-05-02", "2026-05-03"])
+    other.save()
+    assert len(other.state.history) == 3002
+
+
+def test_a_longer_log_does_not_bring_the_ids_earlier_edges(log, tmp_path, traced_once):
+    table = pd.DataFrame({"src": log[0][:, 0], "dst": log[0][:, 1], "time": log[1]})
+    hub = int(np.bincount(log[0][:1000].ravel()).argmax())
+    dtformer.train(table[1000:], tmp_path, **BRIEF)
+    Scorer.load(tmp_path, "cpu").forget(hub)
+    for part in (table, table[:1000]):
+        dtformer.train(part, tmp_path, **BRIEF)
+        assert not Scorer.load(tmp_path, "cpu").state.nodes.knows(str(hub))

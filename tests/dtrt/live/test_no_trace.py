@@ -119,8 +119,8 @@ def test_until_then_they_keep_the_id_out_of_an_overlapping_export(own_model, log
     forget = OldForget([text_hashes(["mallory"]).tolist(), []], None)
     publish(own_model, Draft(replace(Folder.open(own_model).manifest, forgotten=[forget])))
     scorer = Scorer.load(own_model, "cpu")
-    assert scorer.observe(["mallory", 1], 2, [log[1][-9], 1777600000]).added == 1
-    assert scorer.observe("mallory", 2, 1777600001).added == 1
+    assert scorer.observe("mallory", 2, log[1][-9]).added == 0
+    assert scorer.observe("mallory", 2, [log[1][-9], 1777600000]).added == 1
 
 
 @pytest.mark.parametrize("name", ["tombstones.*", "manifest.json"])

@@ -254,3 +254,35 @@ def test_more_edges_than_an_index_can_count_are_refused():
     edges = Edges(np.broadcast_to(0, (2**30, 2)), np.broadcast_to(0, 2**30), np.zeros((2**30, 0)))
     with pytest.raises(InputError, match="the limit is 1,073,741,823"):
         Segment.index(edges, False)
+
+
+@pytest.mark.parametrize("key", [None, "tuesday"])
+def test_a_call_that_is_mostly_stored_edges_stops_though_it_is_no_stretch(model, key):
+    scorer = Scorer.load(model, "cpu")
+    scorer.observe(np.arange(100), 9, "2026-05-01")
+    with pytest.raises(InputError, match="50 of 60"):
+        scorer.observe(np.arange(50, 110), 9, "2026-05-01", key=key)
+    assert scorer.observe(np.arange(80, 180), 9, "2026-05-01", key=key).added == 100
+
+
+def test_an_export_with_ids_counts_once_what_came_without_them(model):
+    scorer, times = Scorer.load(model, "cpu"), 1777680000 + np.arange(30)
+    scorer.observe(1, 2, times[:10])
+    scorer.observe(1, 2, times[10:20], edge_id=np.arange(10, 20))
+    assert scorer.observe(1, 2, [times[15], *times], edge_id=["twin of 15", *range(30)]).added == 11
+
+
+@pytest.mark.parametrize("key", [None, "", "tuesday"])
+def test_on_whole_dates_two_days_of_overlap_count_once_and_a_day_that_grew_stops(model, key):
+    scorer, src, days = (
+        Scorer.load(model, "cpu"),
+        np.arange(200) % 50,
+        1777680000 + DAY * (np.arange(200) // 50),
+    )
+    assert [scorer.observe(src[rows], 9, days[rows], key=key).added for rows in (slice(100), slice(150))] == [
+        100,
+        50,
+    ]
+    scorer.observe(src[150:165], 9, days[150:165], key=key)
+    with pytest.raises(InputError, match="15 of 50"):
+        scorer.observe(src[150:], 9, days[150:], key=key)

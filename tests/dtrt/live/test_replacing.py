@@ -192,3 +192,33 @@ def test_recent_edges_are_set_beside_the_figures_at_training(own_model, log):
     assert "does worse than at training" in shown
     assert_one_line_error(evaluate("--since", "2026-02-01"), "would flatter")
     assert_one_line_error(evaluate("--since", "2027-02-01"), "No edge is as late")
+
+
+def test_a_repeated_retrain_keeps_the_way_back(own_model):
+    first = Folder.open(own_model).name
+    for _ in range(2):
+        dtformer.retrain(own_model, **AGAIN)
+    assert Folder.open(own_model).previous().name == first != Folder.open(own_model).name
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_a_retrain_resumes_or_if_the_history_has_changed_starts_again(
+    own_model, monkeypatch, caplog, changed
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(publishing, "check_graphs", None)
+        with pytest.raises(TypeError):
+            dtformer.retrain(own_model, **AGAIN)
+    if changed:
+        Scorer.load(own_model, "cpu").observe(1, 2, 1777600000, save=True)
+    caplog.set_level("INFO", "dtformer")
+    dtformer.retrain(own_model, resume=True, **AGAIN)
+    assert ("Starting again" if changed else "Resuming after 1 epochs") in caplog.text
+    assert not list(own_model.glob("checkpoint*"))
+
+
+def test_the_live_model_needs_none_of_the_previous_ones_files(own_model, tmp_path):
+    dtformer.retrain(own_model, **AGAIN)
+    next(own_model.glob("previous.*")).unlink()
+    assert Scorer.load(own_model, "cpu").observe(1, 2, 1777600000, save=True).added == 1
+    assert_one_line_error(dtrt("backup", tmp_path / "copy", "--model", own_model), "is missing")

@@ -42,7 +42,7 @@ PROBLEMS = {
 }
 
 
-def read_ticks(clock: Clock, values: Any) -> Ints:
+def read_ticks(clock: Clock, values: Any, name: str = "time") -> Ints:
     """Ticks (n,) of one time or a column of times."""
     if not hasattr(values, "__arrow_c_stream__"):
         values = as_column(values, "time")
@@ -56,7 +56,7 @@ def read_ticks(clock: Clock, values: Any) -> Ints:
         row = int(np.argmax(kind >= BAD))
         value = str(as_column(values, "time")[row])
         example = " Write it like 2024-01-31 09:30." if clock.dated else ""
-        raise InputError(f"time[{row}]: {value!r:.60} {PROBLEMS[kind[row]]}.{example}")
+        raise InputError(f"{name}[{row}]: {value!r:.60} {PROBLEMS[kind[row]]}.{example}")
     return ticks
 
 

@@ -29,7 +29,7 @@ def read_time(state: ModelState, given: Any, name: str) -> int | None:
     clock = state.schema.clock
     # Where times are dates, 20240131 is surely not seconds.
     strict = replace(clock, from_dates=clock.dated and state.history.last_time > 10**8 * clock.resolution)
-    ticks = read_ticks(strict, given)
+    ticks = read_ticks(strict, given, name)
     if len(ticks) != 1:
         raise InputError(f"{name} holds {len(ticks):,} times. Give one.")
     return int(ticks[0])
