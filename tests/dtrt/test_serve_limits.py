@@ -69,11 +69,11 @@ def server_of(model, *options, **more):
         yield Server(process, port, stack)
 
 
-def is_closed(connection):
+def wait_until_closed(connection):
+    """The socket's timeout fails the test if it never is."""
     with suppress(ConnectionError):
         while connection.recv(2**20):
             pass
-    return True
 
 
 def test_a_body_costs_memory_in_proportion_to_its_limit(model):
@@ -134,12 +134,13 @@ def test_slow_and_oversized_requests_are_cut_off(own_model):
             with suppress(ConnectionResetError):
                 assert b" 431 " in connection.recv(99)
         assert b" 431 " in server.connect(b"GET /" + b"x" * 20_000).recv(99)
-        assert is_closed(server.connect(b"GET /ready HTTP/1.1\r\n\r\n" * 5000))
+        wait_until_closed(server.connect(b"GET /ready HTTP/1.1\r\n\r\n" * 5000))
         assert b" 408 " in half_a_body.recv(99)
-        assert all(map(is_closed, (silent, half_a_head, half_a_body)))
+        for connection in (silent, half_a_head, half_a_body):
+            wait_until_closed(connection)
         time.sleep(1.5)
         assert [one for one in psutil.Process(server.process.pid).net_connections() if one.raddr] == []
-        assert is_closed(unread)
+        wait_until_closed(unread)
 
         edge = {"src": 1, "dst": 2, "time": "2026-05-01"}
         with writing(own_model):

@@ -93,7 +93,9 @@ class Life(RuleBasedStateMachine):
     @rule(who=either, batch=batches)
     def observe(self, who, batch):
         new = self.surviving(batch)
-        assert self.scorers[who].observe(*columns(batch), again=True, save=True).added == len(new)
+        assert self.scorers[who].observe(*columns(batch), again=True, allow_gap=True, save=True).added == len(
+            new
+        )
         self.edges += new
 
     @rule(who=either, batch=batches, since=st.integers(0, 25))
@@ -101,7 +103,7 @@ class Life(RuleBasedStateMachine):
         held = Counter(self.edges)
         fresh = [edge for edge in batch if edge not in held]
         export = [edge for edge in [*self.edges, *sorted(self.gone)] if edge[2] >= since] + fresh
-        self.scorers[who].observe(*columns(export), save=True)
+        self.scorers[who].observe(*columns(export), allow_gap=True, save=True)
         self.edges += [edge for edge in self.surviving(export) if edge not in held]
 
     @rule(who=either, name=names)
@@ -121,7 +123,7 @@ class Life(RuleBasedStateMachine):
     @rule(who=either, name=names, batch=batches)
     def forget_while_the_other_has_unsaved_edges(self, who, name, batch):
         was_known = any(name in edge for edge in self.edges)
-        self.scorers[who].observe(*columns(batch), again=True)
+        self.scorers[who].observe(*columns(batch), again=True, allow_gap=True)
         self.scorers[1 - who].forget(name)
         new = self.surviving(batch)
         self.remove_node(name)

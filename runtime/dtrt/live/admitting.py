@@ -51,7 +51,8 @@ def _by_edge_id(state: ModelState, addition: Addition, again: bool) -> Addition:
     addition = addition.only(first)
     unseen = without_seen(state, addition)
     fresh = overlaps.unclaimed(state, unseen)
-    if again or not len(fresh) or len(addition) < overlaps.SHORTEST_STRETCH:
+    is_all_later = not (fresh.edges.times <= state.history.last_time).any()
+    if again or is_all_later or len(addition) < overlaps.SHORTEST_STRETCH:
         return fresh
     # The edges with known ids go first, so that they are the ones which the stored edges stand for.
     ordered = addition.only(_has_receipt(state, addition)).followed_by(unseen)

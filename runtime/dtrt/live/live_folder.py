@@ -97,7 +97,8 @@ class LiveFolder(Generic[T]):
         return Observed(len(fresh), len(addition) - len(fresh), len(version.state.nodes) - len(state.nodes))
 
     def handover(self) -> Handover:
-        return Handover.of(self.version.unsaved, self.version.saved)
+        version = self.version
+        return Handover.of(version.unsaved, version.saved)
 
     def adopt(self, handover: Handover) -> None:
         """Take on what another LiveFolder has not saved."""
@@ -131,10 +132,9 @@ class LiveFolder(Generic[T]):
             previous = kept_beside(rest, folder.previous, new_reference, period)
             draft = rest.draft(folder.manifest, new_reference(folder, rest))
             removed = len(version.state.history) - len(rest.history)
+            # An unfinished run learned from those edges, and could not go on without them.
             for checkpoint in self.path.glob(CHECKPOINTS) if removed else ():
-                checkpoint.unlink(
-                    missing_ok=True
-                )  # Its run learned from those edges, and cannot go on without them.
+                checkpoint.unlink(missing_ok=True)
             self._restart(publish(self.path, draft, previous), version.network)
         return removed
 

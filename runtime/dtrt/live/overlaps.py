@@ -6,7 +6,7 @@ import numpy as np
 
 from dtrt.arrays import Flags, Floats, Ints
 from dtrt.errors import Hint, InputError
-from dtrt.history import Edges, History
+from dtrt.history import Edges, History, Segment
 from dtrt.history.keys import changes, ranges, ranks
 from dtrt.history.segment import pair_keys
 from dtrt.live.addition import Addition
@@ -51,14 +51,11 @@ def _repeat_a_stretch(state: ModelState, addition: Addition, matched: Flags) -> 
     """Whether these edges include every stored one between their first time and their last. Chance does not do that."""
     times = addition.edges.times[matched]
     first, last = times.min(), times.max()
-    if first < last and len(times) >= _MANY and _stored(state, first, last) == len(times):
+    if first < last and len(times) >= _MANY and _count(state.history, first, last) == len(times):
         return True  # On a coarse clock, two whole times are enough.
     between = np.count_nonzero((first < times) & (times < last))
     # Late edges may have been observed among training's, and an export of the same rows would lack them.
-    stored = (
-        int(np.diff(one.count_before(np.array([first + 1, last])))[0])
-        for one in (state.history, state.history.segments[0])
-    )
+    stored = (_count(one, first + 1, last - 1) for one in (state.history, state.history.segments[0]))
     return any(0 < count <= between for count in stored)
 
 
@@ -69,15 +66,15 @@ def _coincide(state: ModelState, addition: Addition, matched: Flags) -> bool:
     pairs = len({(addition.ids[src], addition.ids[dst]) for src, dst in edges.ends.tolist()})
     if addition.key and pairs < _MANY:
         return True
-    if pairs > 1 and len(edges) == _stored(state, first, last):
+    if pairs > 1 and len(edges) == _count(state.history, first, last):
         return False
     are_few = 2 * len(edges) < np.count_nonzero((first <= times) & (times <= last))
     return bool(are_few or (first == last and pairs < _MANY))
 
 
-def _stored(state: ModelState, first: int, last: int) -> int:
-    """How many edges the history has from one time to another."""
-    return int(np.diff(state.history.count_before(np.array([first, last + 1])))[0])
+def _count(edges: History | Segment, first: int, last: int) -> int:
+    """How many lie from one time to another."""
+    return int(np.diff(edges.count_before(np.array([first, last + 1])))[0])
 
 
 def _differ_in_features(state: ModelState, addition: Addition) -> bool:
@@ -106,11 +103,9 @@ def without_overlap_since(earlier: ModelState, state: ModelState, addition: Addi
     if not held.any():
         return addition
     matched = copies(earlier, addition, earlier.history)[0] + rank < held
-    return (
-        addition.passing_over(matched)
-        if matched.any() and _repeat_a_stretch(state, addition, matched)
-        else addition
-    )
+    if matched.any() and _repeat_a_stretch(state, addition, matched):
+        return addition.passing_over(matched)
+    return addition
 
 
 def matches(state: ModelState, addition: Addition) -> Flags:

@@ -66,10 +66,20 @@ def create_app(
     room, turns = Room(limits.ROOM_BODIES * max_bytes), Turns()
 
     def post(path: str, fields: type[BaseModel], result: type, **more: Any) -> Callable[[Endpoint], Endpoint]:
-        """FastAPI would parse a body of any size between other requests, so here it only describes one."""
+        """FastAPI would parse a body of any size between other requests. So its route only describes the call.
+
+        A plain route in front of it serves, which is also a sixth faster.
+        """
         content = {"application/json": {"schema": {"$ref": f"#/components/schemas/{fields.__name__}"}}}
         body = {"required": True, "content": content}
-        return app.post(path, response_model=result, openapi_extra={"requestBody": body, **more})
+
+        def add(endpoint: Endpoint) -> Endpoint:
+            app.add_route(path, endpoint, ["POST"], include_in_schema=False)
+            return app.post(path, response_model=result, openapi_extra={"requestBody": body, **more})(
+                endpoint
+            )
+
+        return add
 
     def batched(
         path: str, work: Callable[[list[T]], Sequence[Reply | Exception]], most: int

@@ -34,7 +34,7 @@ def mixed(bits: Hashes, *columns: Hashes) -> Hashes:
 
 def random_fingerprints(count: int) -> Fingerprints:
     """So many copies of one that matches no other."""
-    return np.full(count, os.urandom(FINGERPRINT.itemsize), FINGERPRINT)
+    return np.broadcast_to(np.array(os.urandom(FINGERPRINT.itemsize), FINGERPRINT), count)
 
 
 def one_way(rows: NDArray[Any]) -> Hashes:
