@@ -59,9 +59,8 @@ def train(
     check_destination(path, overwrite=overwrite)
     tombstones = replacing.tombstones_in(path)
     with join_processes(where) as processes:
-        tombstones = Tombstones.from_bytes(
-            processes.from_leader(tombstones.to_bytes())
-        )  # Only it needs the folder.
+        # Only the leader needs to see the folder.
+        tombstones = Tombstones.from_bytes(processes.from_leader(tombstones.to_bytes()))
         log, tombstones = admitted_log(read_log(edges, read_options), path, tombstones, allow_gap)
         data = prepare(log, settings, snapshot, snapshots)
         if processes.leads:

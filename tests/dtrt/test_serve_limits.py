@@ -220,8 +220,7 @@ def test_under_ten_times_its_load_it_stays_well_and_loses_nothing_to_a_retrain_o
     assert result["offered, requests/s"] > 8 * result["capacity, requests/s"], result
     assert min(result["shed"], result["edges acknowledged"]) > 100, result
     assert (result["edges lost"], result["other outcomes"]) == (0, 0), result
-    assert result["connections dropped"] < result["answered"] / 100, (
-        result
-    )  # Idle ones, just as they were used.
+    # The server may close an idle connection just as it is used.
+    assert result["connections dropped"] < result["answered"] / 100, result
     assert result["slowest /health, s"] < 1, result
     assert result["MB, peak"] - result["MB before"] < 400, result

@@ -88,9 +88,8 @@ def check_destination(path: Path, *, overwrite: bool) -> None:
         raise FolderError(
             f"{nearest} is not a folder that can be written to. Choose another", WITH_MODEL, "."
         )
-    there = (
-        path.iterdir() if path.exists() else ()
-    )  # Unlike glob, this fails on a folder that it cannot list.
+    # Unlike glob, this fails on a folder that it cannot list.
+    there = path.iterdir() if path.exists() else ()
     names = {file.name for file in there if not file.match(CHECKPOINTS)}
     own = {name for name in names if OWN_FILE.fullmatch(name)}
     if own and MANIFEST in names:
