@@ -61,14 +61,14 @@ def _repeat_a_stretch(state: ModelState, addition: Addition, matched: Flags) -> 
 
 def _coincide(state: ModelState, addition: Addition, matched: Flags) -> bool:
     """Whether these look like chance among new events on a coarse clock."""
-    edges, times = addition.edges[matched], addition.edges.times
+    history, edges = state.history, addition.edges[matched]
     first, last = edges.times.min(), edges.times.max()
     pairs = len({(addition.ids[src], addition.ids[dst]) for src, dst in edges.ends.tolist()})
     if addition.key and pairs < _MANY:
         return True
-    if pairs > 1 and len(edges) == _count(state.history, first, last):
-        return False
-    are_few = 2 * len(edges) < np.count_nonzero((first <= times) & (times <= last))
+    if pairs > 1 and len(edges) == _count(history, first, history.last_time):
+        return False  # The end of the history, with more to it.
+    are_few = 2 * len(edges) < np.count_nonzero(addition.edges.times <= history.last_time)
     return bool(are_few or (first == last and pairs < _MANY))
 
 

@@ -286,3 +286,10 @@ def test_on_whole_dates_two_days_of_overlap_count_once_and_a_day_that_grew_stops
     scorer.observe(src[150:165], 9, days[150:165], key=key)
     with pytest.raises(InputError, match="15 of 50"):
         scorer.observe(src[150:], 9, days[150:], key=key)
+
+
+def test_a_stream_of_late_edges_among_few_nodes_is_never_stopped(model):
+    scorer, rng = Scorer.load(model, "cpu"), np.random.default_rng(0)
+    for call in range(100):
+        times = 1777680000 + 60 * call - rng.integers(3600, size=1000)
+        assert scorer.observe(*rng.integers(100, size=(2, 1000)), times).added == 1000
