@@ -1,7 +1,9 @@
 """A folder saved by a released version opens, whole, in this one."""
 
+import hashlib
 import json
 import shutil
+import struct
 from dataclasses import replace
 from functools import reduce
 from operator import getitem, setitem
@@ -10,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
+import xxhash
 
 import dtformer
 from dtformer.network.eager import EagerRunner
@@ -128,3 +132,13 @@ def test_a_manifest_is_written_as_it_was_read():
     saved = json.loads((FORMAT_1 / "manifest.json").read_text())
     del saved["checksum"]
     assert Folder.open(FORMAT_1).manifest.to_json() == saved
+
+
+def test_a_tombstone_is_the_hash_that_format_3_stores(tmp_path):
+    scorer = Scorer.load(shutil.copytree(FORMAT_1, tmp_path / "model"), "cpu")
+    scorer.observe("ann", "kettle", "2026-05-01 00:00:00.25", edge_features="none")
+    scorer.forget("kettle")
+    edge = struct.pack("<QQqq", *map(xxhash.xxh3_64_intdigest, (b"ann", b"kettle")), 1777593600, 250_000_000)
+    stored = safetensors.numpy.load(scorer.folder.read("tombstones.safetensors"))
+    assert stored["edges"].tobytes() == hashlib.blake2b(edge, digest_size=8).digest()
+    assert (stored["named"].tolist(), scorer.folder.manifest.format_version) == ([[False, True]], 3)
