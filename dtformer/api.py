@@ -74,7 +74,7 @@ def train(
     if not processes.leads:
         return fitted.report()
     next_state = partial(replacing.from_log, choice=observed)
-    return _install(path, fitted, preset, tombstones, next_state, overwrite=overwrite, progress=progress)
+    return _install(path, fitted, tombstones, next_state, overwrite=overwrite, progress=progress)
 
 
 def retrain(
@@ -108,22 +108,19 @@ def retrain(
         )
     if not processes.leads:
         return fitted.report()
-    return _install(
-        path, fitted, manifest.preset, tombstones, replacing.from_history, overwrite=True, progress=progress
-    )
+    return _install(path, fitted, tombstones, replacing.from_history, overwrite=True, progress=progress)
 
 
 def _install(
     path: Path,
     fitted: Fitted,
-    preset: str,
     tombstones: Tombstones,
     next_state: Callable[[Path, ModelState], ModelState],
     *,
     overwrite: bool,
     progress: bool,
 ) -> Report:
-    state, manifest, report = finish(fitted, preset, tombstones, progress)
+    state, manifest, report = finish(fitted, tombstones, progress)
     network = fitted.network.cpu().requires_grad_(False)
     weights = safetensors.torch.save(network.state_dict())
     # Whatever precision a server runs the old model in, it needs of the new one.

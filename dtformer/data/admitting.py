@@ -13,7 +13,6 @@ from dtrt.live.addition import Addition
 from dtrt.live.recognising import Forgotten, recorded, returning
 from dtrt.live.replacing import forgotten_in
 from dtrt.schema.columns import Feature, Numbers
-from dtrt.schema.nodes import Nodes
 from dtrt.storage.folder import WITH_MODEL
 from dtrt.storage.tombstones import Tombstones
 from dtrt.tables.readers.log import Log
@@ -45,7 +44,7 @@ def _without(log: Log, forgotten: Forgotten) -> Log:
     kept = np.flatnonzero(alive)
     return replace(
         log,
-        nodes=Nodes(log.nodes.names(kept), log.nodes.is_item()[kept] if log.bipartite else None),
+        nodes=log.nodes.only(kept),
         ends=(alive.cumsum() - 1).astype(np.int32)[log.ends[rows]],
         times=log.times[rows],
         edge_columns=[column.take(rows) for column in log.edge_columns],

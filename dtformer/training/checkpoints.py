@@ -50,11 +50,12 @@ class Checkpoints:
     def _find(self, resume: bool) -> bytes:
         if self._file.exists():
             content = self._read(self._file) if resume else _whole(self._file)
-            if content and _parsed(content)[1]["run"] != self._run:
+            facts = _parsed(content)[1] if content else None
+            if facts and facts["run"] != self._run:
                 _log.info("Starting again, since the history has changed since the interrupted run.")
                 return b""
-            if content and not resume:
-                self._saved_steps = _parsed(content)[1]["steps"]
+            if facts and not resume:
+                self._saved_steps = facts["steps"]
                 _log.info(
                     "Starting again, though %s holds this run part-way. --resume continues it.", self._path
                 )

@@ -42,6 +42,7 @@ class Fitted:
 
     data: Dataset
     settings: Settings
+    preset: str
     network: DTFormer
     curve: list[dict[str, float]]
     checkpoints: Checkpoints
@@ -67,12 +68,10 @@ def fit_network(
             _log.info("%s", line)
     checkpoints = Checkpoints(path, data, settings, processes, resume, is_retrain)
     network, curve = fit(data, settings, processes, checkpoints, progress and processes.leads)
-    return Fitted(data, settings, network, curve, checkpoints)
+    return Fitted(data, settings, preset, network, curve, checkpoints)
 
 
-def finish(
-    fitted: Fitted, preset: str, tombstones: Tombstones, progress: bool
-) -> tuple[ModelState, Manifest, Report]:
+def finish(fitted: Fitted, tombstones: Tombstones, progress: bool) -> tuple[ModelState, Manifest, Report]:
     """Calibrate and test. The manifest lists no files yet."""
     data = fitted.data
     calibration, test = _calibrate_and_test(fitted.network, data, fitted.settings, progress)
@@ -80,7 +79,7 @@ def finish(
     state = ModelState(data.schema, data.nodes, data.features, calibration, tombstones=tombstones)
     manifest = Manifest(
         **state.manifest_fields(),
-        preset=preset,
+        preset=fitted.preset,
         split=data.split_times(),
         settings=fitted.settings.flat(),
         training=asdict(report) | {"finished": int(time.time())},

@@ -16,7 +16,7 @@ from dtrt.scorer import Scorer
     "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes a free one."
 )
 @click.option("--token", envvar="DTRT_TOKEN", help="Better set as DTRT_TOKEN, which other users cannot see.")
-@click.option("--read-only", is_flag=True, help="Refuse to observe.")
+@click.option("--read-only", is_flag=True, help="Refuse every change.")
 @click.option("--admin", is_flag=True, help="Let clients forget and roll back.")
 @click.option(
     "--refresh",

@@ -1,6 +1,7 @@
 """From a state of a model and an addition to the next state, and back."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -42,18 +43,13 @@ def applied(state: ModelState, addition: Addition) -> ModelState:
 def previewed(state: ModelState, addition: Addition, unknown: Unknown) -> History:
     """The history that `applied` would give, for one call. Its new nodes are in `unknown`, and no state learns them."""
     edges, featured_nodes, features = _numbered(state, addition, unknown)
-    known, count = state.nodes.ids, len(state.nodes)
-    strangers = [text for _, text in unknown]
-
-    def names(nodes: Ints) -> list[str]:
-        return [known[node] if node < count else strangers[node - count] for node in nodes.tolist()]
-
+    names = partial(state.nodes.names_with, [text for _, text in unknown])
     history = growing.extended(state.history, edges, names, symmetric=state.schema.symmetric)
     updates = (*history.node_features.updates, (featured_nodes, features))
     return replace(
         history,
         node_features=replace(history.node_features, updates=updates),
-        node_count=count + len(unknown),
+        node_count=len(state.nodes) + len(unknown),
     )
 
 
@@ -84,6 +80,10 @@ def number(nodes: Nodes, addition: Addition, which: Ints, unknown: Unknown) -> I
         rows = is_item == side
         numbers[rows] = nodes.number(list(map(addition.ids.__getitem__, which[rows].tolist())), side, unknown)
     return numbers
+
+
+def number_all(nodes: Nodes, addition: Addition, unknown: Unknown) -> Ints:
+    return number(nodes, addition, np.arange(len(addition.ids)), unknown)
 
 
 def has_seen(state: ModelState, fingerprints: Fingerprints, count_sealed: Flags | bool = True) -> Flags:

@@ -21,7 +21,7 @@ from dtrt.storage.state import ModelState
 
 def following(model: ModelState, today: ModelState, period: Period = Period()) -> ModelState:  # noqa: B008
     """The model's settings, calibration and node vectors, with today's edges, nodes and tombstones."""
-    check_alike(model.schema, today.schema)
+    _check_alike(model.schema, today.schema)
     if model.schema.edge_encoders != today.schema.edge_encoders:
         today = _with_edge_features(today, _edge_features(model, today))
     if model.schema.node_encoders != today.schema.node_encoders:
@@ -31,7 +31,7 @@ def following(model: ModelState, today: ModelState, period: Period = Period()) -
     return replace(today, schema=model.schema, features=features, calibration=model.calibration)
 
 
-def check_alike(one: Schema, other: Schema) -> None:
+def _check_alike(one: Schema, other: Schema) -> None:
     """Refuse two models that cannot share an index."""
     if (one.bipartite, one.undirected) != (other.bipartite, other.undirected):
         raise InputError("the two models are of different kinds of graph")

@@ -89,9 +89,7 @@ def without(state: ModelState, forgotten: Forgotten, period: Period) -> ModelSta
     base = replace(base, ends=renumbered[base.ends])
     segment = Segment.index(base, state.history.undirected, node_count=len(trained))
     history = History.of((segment,), NodeFeatures(state.history.node_features(trained)), len(trained))
-    nodes = Nodes(
-        state.nodes.names(trained), state.nodes.is_item()[trained] if state.nodes.bipartite else None
-    )
+    nodes = state.nodes.only(trained)
     sealed = np.union1d(state.tombstones.receipts, one_way(later.receipts))
     later = replace(later, receipts=later.receipts[:0]).only_node_features(alive[later.featured_nodes])
     old = state.features

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from dtrt.live.addition import Addition
-from dtrt.live.applying import as_addition, number
+from dtrt.live.applying import as_addition, number_all
 from dtrt.live.recognising import missed
 from dtrt.storage.state import ModelState
 from dtrt.storage.tombstones import Tombstones
@@ -25,7 +25,7 @@ class Handover:
         witnesses = None
         if unsaved:
             together = reduce(Addition.followed_by, unsaved)
-            nodes = np.unique(number(saved.nodes, together, np.arange(len(together.ids)), {}))
+            nodes = np.unique(number_all(saved.nodes, together, {}))
             edges = saved.history.at(saved.history.positions_of(nodes[nodes < len(saved.nodes)]))
             witnesses = as_addition(saved, edges).compacted()
         return cls(unsaved, len(saved.tombstones.forgets), witnesses)

@@ -10,7 +10,7 @@ from dtrt.history import Edges, History, Segment
 from dtrt.history.keys import changes, ranges, ranks
 from dtrt.history.segment import pair_keys
 from dtrt.live.addition import Addition
-from dtrt.live.applying import has_seen, number
+from dtrt.live.applying import has_seen, number, number_all
 from dtrt.schema import encoders
 from dtrt.storage.receipts import Hashes, mixed
 from dtrt.storage.state import ModelState
@@ -84,7 +84,7 @@ def _differ_in_features(state: ModelState, addition: Addition) -> bool:
     stored = history.at(ranges(history.count_before(times), history.count_before(times + 1)))
     new = replace(
         addition.edges,
-        ends=number(state.nodes, addition, np.arange(len(addition.ids)), {})[addition.edges.ends],
+        ends=number_all(state.nodes, addition, {})[addition.edges.ends],
     )
     blank = encoders.apply(chosen, [encoders.missing(one, 1) for one in chosen], 1)
 

@@ -49,6 +49,15 @@ class Nodes:
     def names(self, nodes: Ints) -> list[str]:
         return list(map(self.ids.__getitem__, nodes.tolist()))
 
+    def names_with(self, strangers: list[str], nodes: Ints) -> list[str]:
+        """`names`, where the indices past the last node stand for these strangers."""
+        known, count = self.ids, len(self)
+        return [known[node] if node < count else strangers[node - count] for node in nodes.tolist()]
+
+    def only(self, nodes: Ints) -> "Nodes":
+        """These nodes, numbered anew from 0."""
+        return Nodes(self.names(nodes), self.is_item()[nodes] if self.bipartite else None)
+
     def sample(self) -> list[str]:
         """Up to 200 ids, evenly spread, to show what they look like."""
         return self.ids[: len(self) : len(self) // 200 + 1]

@@ -2,13 +2,11 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from dtrt.arrays import Flags, Floats
 from dtrt.errors import Hint, InputError
 from dtrt.live.addition import Addition
 from dtrt.live.admitting import admitted
-from dtrt.live.applying import number, previewed
+from dtrt.live.applying import number_all, previewed
 from dtrt.schema.nodes import Unknown
 from dtrt.scoring.predictor import Predictor
 
@@ -20,7 +18,7 @@ def score_events(predictor: Predictor, events: Addition) -> tuple[Floats, Flags]
     fresh = admitted(state, events, allow_gap=True, skip_known=True, again=False)
     unknown: Unknown = {}
     features = state.features.on(previewed(state, fresh, unknown))
-    ends = number(state.nodes, events, np.arange(len(events.ids)), unknown)[events.edges.ends]
+    ends = number_all(state.nodes, events, unknown)[events.edges.ends]
     queries = features.queries(ends, events.edges.times)
     predictor = replace(predictor, state=replace(state, features=features))
     return predictor.scores(queries), predictor.cold(queries)

@@ -143,9 +143,7 @@ class Recommender:
         logits = self._predictor.run(queries)
         place = ranks(changes(row))
         best = np.lexsort((-logits, row))[place < self.k]
-        known = self._nodes.ids
-        count = len(self._nodes)
-        ids = [known[at] if at < count else self._strangers[at - count] for at in node[best].tolist()]
+        ids = self._nodes.names_with(self._strangers, node[best])
         scores = self._predictor.state.calibration(logits[best])
         cold = self._predictor.cold(queries[best])
         return Recommendations(rows[row[best]], place[place < self.k], ids, scores, cold)

@@ -39,14 +39,12 @@ class Service:
             )
 
     def score(self, request: ScoredPairs) -> Reply:
-        if not request.events:
-            (reply,) = self.score_together([request])
-            if isinstance(reply, Exception):
-                raise reply
-            return reply
-        self._limit(rows(request.src, request.dst, request.time), "pairs")
         predictor = self._scorer.predictor
         state = predictor.state
+        if not request.events:
+            queries = self._queries(predictor, request)
+            return _scores(state, request, predictor.scores(queries), predictor.cold(queries))
+        self._limit(rows(request.src, request.dst, request.time), "pairs")
         events = from_columns(
             state, request.src, request.dst, request.time, edge_features=request.edge_features
         )

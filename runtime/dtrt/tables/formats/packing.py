@@ -7,7 +7,7 @@ from typing import IO, Any
 from dtrt.errors import InputError
 
 _ALWAYS_ALLOWED = 256 * 2**20
-_MOST_TIMES = 100  # Real logs shrink by 3 to 20 times.
+_MOST_TIMES = 100
 
 
 def check_unpacked(name: str, unpacked: int, packed: int) -> None:
