@@ -50,7 +50,7 @@ class Server:
 
     def assert_healthy(self):
         began = time.monotonic()
-        assert b" 200 " in self.connect(b"GET /health HTTP/1.1\r\n\r\n").recv(99)
+        assert b" 200 " in self.connect(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n").recv(99)
         assert time.monotonic() - began < 1
 
     def peak_mb(self):
@@ -126,15 +126,20 @@ def test_idle_sockets_and_unfinished_bodies_crowd_nothing_out(model):
 
 def test_slow_and_oversized_requests_are_cut_off(own_model):
     with server_of(own_model, setup=IMPATIENT) as server:
-        silent, half_a_head = server.connect(), server.connect(b"GET /health HTTP/1.1\r\nHo")
+        silent, half_a_head = (
+            server.connect(),
+            server.connect(b"GET /health HTTP/1.1\r\nHost: localhost\r\nHo"),
+        )
         half_a_body = server.post("/score", "{", 99)
         unread = server.post("/embed", json.dumps({"src": 1, "dst": list(range(10_000))}))
         for size in (20_000, 2_000_000):
-            connection = server.connect(b"GET /health HTTP/1.1\r\nCookie: " + b"x" * size + b"\r\n\r\n")
+            connection = server.connect(
+                b"GET /health HTTP/1.1\r\nHost: localhost\r\nCookie: " + b"x" * size + b"\r\n\r\n"
+            )
             with suppress(ConnectionResetError):
                 assert b" 431 " in connection.recv(99)
         assert b" 431 " in server.connect(b"GET /" + b"x" * 20_000).recv(99)
-        wait_until_closed(server.connect(b"GET /ready HTTP/1.1\r\n\r\n" * 5000))
+        wait_until_closed(server.connect(b"GET /ready HTTP/1.1\r\nHost: localhost\r\n\r\n" * 5000))
         assert b" 408 " in half_a_body.recv(99)
         for connection in (silent, half_a_head, half_a_body):
             wait_until_closed(connection)
