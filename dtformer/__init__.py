@@ -7,12 +7,13 @@ from dtrt.extras import require
 
 if TYPE_CHECKING:
     from dtformer.api import retrain, train
-    from dtformer.evaluation import evaluate
+    from dtformer.evaluation import evaluate, evaluate_held_out
 
-__all__ = ["evaluate", "retrain", "train"]
+__all__ = ["evaluate", "evaluate_held_out", "retrain", "train"]
 _TRAINING = ("dtformer.api", ["torch", "tqdm", "onnx", "onnxscript"])
 _HOMES = {
     "evaluate": ("dtformer.evaluation", ["tqdm"]),
+    "evaluate_held_out": ("dtformer.evaluation", ["tqdm"]),
     "retrain": _TRAINING,
     "train": _TRAINING,
 }

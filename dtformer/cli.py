@@ -40,7 +40,9 @@ def _training_options(command: Command) -> Command:
             "--history", type=click.Choice(["snapshot", "event"]), help="See earlier snapshots or edges."
         ),
         click.option(
-            "--intersect", type=click.Choice(["sum", "mlp", "gru"]), help="How shared neighbours are encoded."
+            "--intersect",
+            type=click.Choice(["sum", "mlp", "gru"]),
+            help="How the intersect channel is encoded.",
         ),
         click.option("--split", type=_shares, metavar="A/B/C", help="Training, validation and test."),
         click.option(
@@ -122,13 +124,16 @@ def retrain(model: Path, config: Path | None, **options: Any) -> None:
 
 @main.command()
 @model_option
-@click.option("--protocol", metavar="NAME", default="default", help="default, paper, roland, tgb or all.")
+@click.option(
+    "--protocol", metavar="NAME", default="default", help="default, paper, roland, tgb, craft, dyglib or all."
+)
 @click.option("--split", type=click.Choice(["test", "validation"]), default="test", show_default=True)
 @click.option(
     "--since",
     metavar="TIME",
     help="Take the edges from a time, or of the last 7d, say, beside training's figures.",
 )
+@click.option("--held-out", metavar="FILE", help="Judge `recommend` on these edges, which the log left out.")
 @click.option("--edges", type=int, help="Evaluate a seeded sample of this many. Default: all.")
 @click.option("--negatives", type=int, default=1000, show_default=True)
 @click.option("--seed", type=int, default=0, show_default=True)
@@ -139,11 +144,19 @@ def retrain(model: Path, config: Path | None, **options: Any) -> None:
     "--report", type=click.Path(path_type=Path), metavar="FILE.html", help="Also write a page of charts."
 )
 @_progress_option
-def evaluate(model: Path, as_json: bool, **options: Any) -> None:
+def evaluate(model: Path, as_json: bool, held_out: str | None, **options: Any) -> None:
     """Rank held-out edges, beside EdgeBank, recency and popularity."""
     if not Folder.open(model).manifest.exports:  # An older version trained it.
         dtexport.export(model)
-    result = dtformer.evaluate(model, **options)
+    result: Any
+    if held_out is None:
+        result = dtformer.evaluate(model, **options)
+    else:
+        for name in ("protocol", "split", "since", "negatives", "report"):
+            if click.get_current_context().get_parameter_source(name) != click.core.ParameterSource.DEFAULT:
+                raise click.UsageError(f"--held-out is a protocol of its own. Leave out --{name}.")
+            del options[name]
+        result = dtformer.evaluate_held_out(held_out, model, **options)
     click.echo(json.dumps(asdict(result), indent=2) if as_json else result)
 
 

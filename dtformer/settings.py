@@ -12,6 +12,7 @@ from dtrt.features.settings import FeatureSettings, Section
 
 _MOST_NEGATIVES = 1000
 _MOST_PAIRS = 2**24
+_SMALL_LOG = 50_000  # Training edges. The epochs of a larger log grow with it.
 _WHERE_SETTINGS_ARE = (
     "docs/settings.md lists them. They take no [tables], and the preset and the snapshot are not among them."
 )
@@ -33,13 +34,14 @@ class NetworkSettings(Section):
     embedding_width: int = 172
     head_widths: tuple[int, ...] = (172,)
     head_product: bool = False
+    factors: int = 14
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_positive("channel_width", "position_width", "occurrence_width", "intersect_width")
-        self.require_positive("layers", "heads", "feed_forward", "embedding_width")
+        self.require_positive("layers", "heads", "feed_forward", "embedding_width", "factors")
         self.require_at_most(512, "channel_width", "position_width", "occurrence_width", "intersect_width")
-        self.require_at_most(4096, "patch_sizes", "embedding_width", "head_widths")
+        self.require_at_most(4096, "patch_sizes", "embedding_width", "head_widths", "factors")
         self.require_at_most(16, "layers", "feed_forward")
         sizes = self.patch_sizes
         self.require("patch_sizes", 0 < len(sizes) == len(set(sizes) - {0}), "distinct sizes above 0")
@@ -57,8 +59,10 @@ class TrainingSettings(Section):
     patience: int = 20
     minutes: float = 0.0
     epoch_edges: int = 0
+    epoch_growth: float = 0.0
     batch_edges: int = 200
     learning_rate: float = 1e-4
+    annealing: bool = False
     weight_decay: float = 0.0
     averaging: float = 0.0
     recent_bias: float = 0.0
@@ -68,6 +72,7 @@ class TrainingSettings(Section):
     negatives: int = 1
     hard_negatives: float = 0.0
     ranking_loss: float = 0.0
+    retrieval_loss: float = 0.0
     mixed_precision: bool = False
     split: tuple[float, ...] = (80, 10, 10)
     refit: bool = False
@@ -79,26 +84,34 @@ class TrainingSettings(Section):
         self.require_positive("epochs", "patience", "batch_edges", "learning_rate", "negatives")
         self.require_positive("validation_edges")
         self.require("split", not self.refit or self.split == TrainingSettings.split, "left out of a refit")
+        self.require("epoch_growth", self.epoch_growth <= 1, "at most 1")
         self.require("averaging", self.averaging < 1, "below 1")
         self.require("hard_negatives", self.hard_negatives < 1, "below 1")
         self.require("split", len(self.split) == 3 and min(self.split) > 0, "three shares above 0")
+
+    def epoch_size(self, training_edges: int) -> int:
+        growth = max(training_edges / _SMALL_LOG, 1) ** self.epoch_growth
+        return min(round(self.epoch_edges * growth) or training_edges, training_edges)
 
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {},
     "default": {
-        "window": 16,
+        "window": 8,
         "newest_first": True,
         "direction": True,
         "position": "log_gap",
+        "occurrence": "window",
         "ages": (1, 4, 16),
         "cumulative": True,
         "summary_spans": (1 / 64, 1 / 8, 1, 2, 4, 16, 64),
         "affinity_width": 32,
-        "patch_sizes": (8, 16),
-        "channel_width": 8,
+        "step_partners": 6,
+        "joint": False,
+        "patch_sizes": (4, 8),
+        "channel_width": 4,
         "position_width": 8,
-        "occurrence_width": 8,
+        "occurrence_width": 4,
         "intersect_width": 4,
         "layers": 1,
         "heads": 1,
@@ -107,11 +120,13 @@ PRESETS: dict[str, dict[str, Any]] = {
         "embedding_width": 32,
         "head_widths": (64, 32),
         "head_product": True,
-        "epochs": 30,
+        "epochs": 16,
         "patience": 4,
         "epoch_edges": 12800,
+        "epoch_growth": 1 / 3,
         "batch_edges": 64,
-        "learning_rate": 3e-3,
+        "learning_rate": 8e-3,
+        "annealing": True,
         "weight_decay": 0.05,
         "averaging": 0.99,
         "recent_bias": 1.0,
@@ -121,6 +136,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "negatives": 15,
         "hard_negatives": 0.6,
         "ranking_loss": 1.0,
+        "retrieval_loss": 0.3,
     },
 }
 
@@ -142,7 +158,7 @@ class Settings:
         """A preset with some of its settings changed."""
         if preset not in PRESETS:
             raise InputError(f"There is no preset {preset!r}. Choose one of {', '.join(PRESETS)}.")
-        values = PRESETS[preset] | dict(changes or {})
+        values = PRESETS[preset] | _as_meant(changes)
         settings = cls(
             FeatureSettings.take(values), NetworkSettings.take(values), TrainingSettings.take(values)
         )
@@ -156,7 +172,7 @@ class Settings:
     @classmethod
     def saved(cls, values: Mapping[str, Any], changes: Mapping[str, Any] | None = None) -> Self:
         """A folder's settings, with some changed."""
-        changes = dict(changes or {})
+        changes = _as_meant(changes)
         if changes.get("refit"):
             changes.setdefault("split", TrainingSettings.split)
         # On top of the paper preset, which changes nothing: a setting added later must mean what its absence meant.
@@ -180,6 +196,14 @@ class Settings:
 
     def flat(self) -> dict[str, Any]:
         return asdict(self.features) | asdict(self.network) | asdict(self.training)
+
+
+def _as_meant(changes: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Whoever gives the edges of an epoch means just so many, unless they also say how that grows."""
+    changes = dict(changes or {})
+    if "epoch_edges" in changes:
+        changes.setdefault("epoch_growth", 0.0)
+    return changes
 
 
 def read_config(path: Path) -> dict[str, Any]:

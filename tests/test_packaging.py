@@ -34,7 +34,7 @@ def test_a_wheel_holds_three_packages_and_runs_the_main_job(tmp_path):
     assert run(sys.executable, "-c", "import dtrt; print(dtrt.__file__)").startswith(str(site))
     run(site / "bin/dtformer", "generate", "edges.csv", "--edges", "400", "--nodes", "50")
     run(site / "bin/dtformer", "train", "edges.csv", "--epochs", "1")
-    assert run(site / "bin/dtformer", "export", "--trt").count(".engine") == 4
+    assert run(site / "bin/dtformer", "export", "--trt").count(".engine") == 5
     assert run(site / "bin/dtrt", "score", "edges.csv").count("\n") == 401
 
 

@@ -15,6 +15,7 @@ import pytest
 import safetensors.numpy
 import xxhash
 
+import dtexport
 import dtformer
 from dtformer.network.eager import EagerRunner
 from dtformer.network.loading import load_network
@@ -26,6 +27,7 @@ from dtrt.storage.folder import Folder
 from dtrt.storage.graphs import OnnxGraphs
 from dtrt.storage.info import describe
 from dtrt.storage.writing import Draft, publish
+from tests.support.models import QUICK
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format_1"
 
@@ -58,6 +60,21 @@ def test_format_1_can_still_be_described_evaluated_and_exported():
     assert (describe(folder)["edges"], describe(folder)["bipartite"]) == (400, True)
     assert dtformer.evaluate(FORMAT_1, backend="cpu", negatives=10).edges == 40
     verify(OnnxGraphs.open(folder), EagerRunner(load_network(folder, Scorer.load(FORMAT_1, "cpu").state)))
+
+
+def test_format_1_exports_again_retrains_with_steps_and_rolls_back_to_the_scores_that_it_gave(tmp_path):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "model")
+    saved = pd.read_csv(FORMAT_1.with_name("format_1_scores.csv"), dtype={"user": str, "item": str})
+    next(folder.glob("merged.*")).unlink()
+    dtexport.export(folder)
+    scorer = Scorer.load(folder, "cpu")
+    np.testing.assert_allclose(scorer.score(saved.user, saved.item), saved.untimed, atol=1e-5)
+
+    dtformer.retrain(folder, **QUICK | {"joint": False, "step_partners": 2})
+    assert scorer.refresh()
+    assert np.abs(scorer.score(saved.user, saved.item) - saved.untimed).max() > 0.01
+    scorer.rollback()
+    np.testing.assert_allclose(scorer.score(saved.user, saved.item), saved.untimed, atol=1e-5)
 
 
 def changed_copy(tmp_path, change):

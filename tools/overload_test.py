@@ -43,7 +43,7 @@ class _Load:
         self._questions = [
             (b"POST /score", json.dumps({"src": many[:100], "dst": many[100:200]}).encode()),
             (b"POST /score", json.dumps({"src": many, "dst": sorted(many)}).encode()),
-            (b"POST /recommend", json.dumps({"src": ids[:10]}).encode()),
+            (b"POST /recommend", json.dumps({"src": ids[:100]}).encode()),
         ]
         self.outcomes = Counter[str]()
         self.acknowledged: list[str] = []

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from dtformer.data.dataset import Dataset
-from dtrt.arrays import Floats, Ints
-from dtrt.history import Queries
-from dtrt.history.entries import DESTINATION, entry_at
+from dtrt.arrays import Flags, Floats, Ints
+from dtrt.history import Queries, Segment, pack
+from dtrt.history.entries import DESTINATION, entry_at, opposite
+from dtrt.history.steps import Steps, can_step
 
 _RECENT_PARTNERS = 32
 _RECENT_EDGES = 2000
+_NO_DRAW = 1e30  # A boost that takes a place out of the loss.
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,8 @@ class CandidateLists:
 
 
 class Negatives:
-    """Uniform draws, mixed with a `hard` share from the source's recent partners and the graph's recent destinations.
+    """Uniform draws, mixed with a `hard` share: the source's recent partners, the graph's recent destinations and, for
+    a network that sees steps, the nodes that have followed the source's last partners.
 
     Most uniform draws are too easy to teach anything. Subtracting `log_boost` from the logits undoes the mixture's
     bias, so the network still learns the odds against a uniformly random destination.
@@ -84,7 +87,10 @@ class Negatives:
         edge_count = np.minimum(visible, _RECENT_EDGES)
         partners = index.neighbours(stop - 1 - np.arange(_RECENT_PARTNERS))
         partners = np.where(np.arange(_RECENT_PARTNERS) < partner_count, partners, -1)
-        partner_share, edge_share = self._hard / 2 * (partner_count > 0), self._hard / 2 * (edge_count > 0)
+        last = min(self._data.features.settings.step_partners, _RECENT_PARTNERS)
+        each = self._hard / (3 if last else 2)
+        partner_share, edge_share = each * (partner_count > 0), each * (edge_count > 0)
+        step_share = partner_share * bool(last)
 
         negatives = candidates[:, 1:]
         kind, place = rng.random((2, *negatives.shape))
@@ -95,12 +101,60 @@ class Negatives:
         partner = np.take_along_axis(partners, (place * partner_count).astype(np.int64), axis=1)
         np.copyto(negatives, partner, where=kind < partner_share)
 
+        if last:
+            followers = _Followers(index, partners[:, :last], visible)
+            drawn, found = followers.draw(place, rng)
+            stepped = kind > 1 - step_share
+            np.copyto(negatives, drawn, where=stepped & found)
+
         as_partner = (candidates[:, :, None] == partners[:, None]).sum(axis=2) / np.maximum(partner_count, 1)
         received = index.received
         arrivals = (
             received[runs.stop(candidates, visible)] - received[runs.stop(candidates, visible - edge_count)]
         )
         as_recent = arrivals / np.maximum(edge_count * sides, 1)
-        boost: Floats = (1 - partner_share - edge_share) * (self._place[candidates] < sizes)
+        boost: Floats = (1 - partner_share - edge_share - step_share) * (self._place[candidates] < sizes)
         boost += sizes * (partner_share * as_partner + edge_share * as_recent)
+        if last:
+            boost += (
+                sizes * step_share * followers.chance(self._data.features.history.steps[0][1], candidates)
+            )
+            boost[:, 1:][stepped & ~found] = _NO_DRAW
         return boost
+
+
+class _Followers:
+    """A walk: one of the source's last partners, one of that partner's edges, and where its other end went next."""
+
+    def __init__(self, index: Segment, partners: Ints, visible: Ints) -> None:
+        """`partners` is (edges, last), with -1 where a source has fewer."""
+        self._index, self._visible = index, visible
+        self._partners = np.maximum(partners, 0)
+        self._start = index.by_node.start(self._partners)
+        self._edges = (index.by_node.stop(self._partners, visible) - self._start) * (partners >= 0)
+        self._count = np.maximum((partners >= 0).sum(axis=1, keepdims=True), 1)
+
+    def draw(self, place: Floats, rng: np.random.Generator) -> tuple[Ints, Flags]:
+        """For each number from 0 to 1, a node, and whether the walk got that far."""
+        index, runs = self._index, self._index.by_node
+        which = (rng.random(place.shape) * self._count).astype(np.int64)
+        start, edges = (np.take_along_axis(each, which, axis=1) for each in (self._start, self._edges))
+        entries = opposite(runs.entries(start + (place * edges).astype(np.int64)))
+        walker = index.ends.take(entries)
+        following = runs.keys.searchsorted(pack(walker, entries)) + 1
+        found = (following < runs.stop(walker, self._visible)) & can_step(
+            runs.entries(following), index.undirected
+        )
+        return index.neighbours(following), found
+
+    def chance(self, steps: Steps, candidates: Ints) -> Floats:
+        """That one walk ends at each of (edges, n) candidates."""
+        partners, nodes, visible = np.broadcast_arrays(
+            self._partners[:, None], candidates[:, :, None], self._visible[:, None]
+        )
+        rows, groups = steps.find(partners.ravel(), nodes.ravel())
+        counts = np.zeros(partners.shape)
+        counts.put(rows, steps.runs.stop(groups, visible.take(rows)) - steps.runs.start(groups))
+        each_step = (self._edges > 0) / np.maximum(self._edges, 1) / self._count
+        chance: Floats = (counts * each_step[:, None]).sum(axis=2)
+        return chance

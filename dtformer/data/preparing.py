@@ -10,7 +10,7 @@ from dtrt.errors import Hint, InputError
 from dtrt.features import FeatureBuilder
 from dtrt.features.grid import Grid
 from dtrt.history import Edges, History, NodeFeatures
-from dtrt.schema import Clock
+from dtrt.schema import Clock, Schema
 from dtrt.storage.state import ModelState
 from dtrt.tables.parsing.ticks import read_span
 from dtrt.tables.readers.log import Log
@@ -36,7 +36,7 @@ def prepare(
     history = History.build(
         Edges(log.ends, log.times, edge_features), node_features, undirected=log.undirected
     )
-    return Dataset(schema, log.nodes, _features(history, grid, settings), first, second)
+    return Dataset(schema, log.nodes, _features(history, grid, settings, schema), first, second)
 
 
 def prepare_again(state: ModelState, settings: Settings) -> Dataset:
@@ -47,12 +47,13 @@ def prepare_again(state: ModelState, settings: Settings) -> Dataset:
     times, grid = history.segments[0].times, state.features.grid
     first, second = _split(times, settings.training)
     _check_snapshots(times, first, grid, state.schema.clock, settings)
-    return Dataset(state.schema, state.nodes, _features(history, grid, settings), first, second)
+    return Dataset(state.schema, state.nodes, _features(history, grid, settings, state.schema), first, second)
 
 
-def _features(history: History, grid: Grid, settings: Settings) -> FeatureBuilder:
+def _features(history: History, grid: Grid, settings: Settings, schema: Schema) -> FeatureBuilder:
     width = settings.features.affinity_width
-    return FeatureBuilder(history, grid, settings.features, fit_vectors(history, width) if width else None)
+    vectors = fit_vectors(history, width, two_sided=schema.bipartite) if width else None
+    return FeatureBuilder(history, grid, settings.features, vectors)
 
 
 def _check_snapshots(times: Ints, first: int, grid: Grid, clock: Clock, settings: Settings) -> None:

@@ -15,8 +15,11 @@ PROTOCOLS = {
     "paper": "random destinations, unfiltered",
     "roland": "random destinations, filtered; each source's best-scored edge, averaged within each snapshot",
     "tgb": "destinations, up to half of them the source's past ones",
+    "craft": "random destinations, less the source's real ones at that time",
+    "dyglib": "random destinations, any of which may be the real one",
     "all": "destinations, which is all of them, filtered",
 }
+_FOR_EVENTS = ("paper", "craft", "dyglib")
 _MOST_NEGATIVES = 100_000
 
 
@@ -26,8 +29,8 @@ class Protocol:
     def __init__(self, name: str, data: Dataset, split: range, negatives: int, seed: int) -> None:
         if name not in PROTOCOLS:
             raise InputError(f"There is no protocol {name!r}. Choose one of {', '.join(PROTOCOLS)}.")
-        if name == "paper" and data.features.settings.history != "event":
-            raise InputError("The paper's protocol needs a model from `dtformer train --history event`.")
+        if name in _FOR_EVENTS and data.features.settings.history != "event":
+            raise InputError(f"Protocol {name} needs a model from `dtformer train --history event`.")
         if not 1 <= negatives <= _MOST_NEGATIVES or seed < 0:
             raise InputError(
                 f"Evaluation needs at least one negative and at most {_MOST_NEGATIVES:,}, and a seed from 0."
@@ -94,14 +97,15 @@ class Protocol:
         """Filtering drops the negatives that the source really links to in the edge's snapshot."""
         negatives = lists.candidates[:, 2:]
         features = self._data.features
-        if self.name == "paper":
-            kept: Flags = negatives != lists.candidates[:, :1]
+        if self.name in ("paper", "dyglib"):
+            kept: Flags = (negatives != lists.candidates[:, :1]) | (self.name == "dyglib")
             return kept
         index = self._data.index
         times = self._data.index.times[positions, None]
         start = features.grid.start(times)
         width = features.grid.width
-        if self.name == "tgb" and features.settings.history == "event":  # TGB filters by the timestamp.
+        # These two filter by the timestamp.
+        if self.name in ("tgb", "craft") and features.settings.history == "event":
             start, width = times, 1
         groups = index.find_pairs(lists.src[:, None], negatives)
         row, column = np.nonzero(groups < len(index.pairs))

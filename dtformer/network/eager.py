@@ -43,7 +43,7 @@ class EagerRunner:
         self._network = network.eval()
         self._device = next(network.parameters()).device
         budget = _CPU_BATCH_BYTES if self._device.type == "cpu" else _GPU_BATCH_BYTES
-        self.batch_pairs = max(budget // network.pair_bytes, 1)
+        self.batch_size = max(budget // network.pair_bytes, 1)
 
     def run(self, inputs: Tensors, output: Output) -> Floats:
         with torch.inference_mode():

@@ -1,10 +1,10 @@
-"""One patch size's transformer, over both nodes' patches (the paper's sections 4.2 and 4.3)."""
+"""One patch size's transformer, over one node's patches or both nodes' (the paper's sections 4.2 and 4.3)."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dtformer.network.ops import Dropout, Linear, gather, patches
+from dtformer.network.ops import Dropout, Linear, ends_of, patches
 from dtformer.settings import Settings
 
 _MASKED = -1e4  # Within float16's range, and still exactly 0 after a softmax.
@@ -25,7 +25,8 @@ class ChannelProjection(nn.Module):
         self.bias = nn.Parameter(torch.empty(scale.shape[1]).uniform_(-0.1, 0.1))
 
     def forward(self, patched: Tensor) -> Tensor:
-        return patched @ (self.weight * self.scale) + self.bias
+        rows = torch.addmm(self.bias, patched.flatten(0, 1), self.weight * self.scale)
+        return rows.view(*patched.shape[:2], len(self.bias))
 
 
 class Block(nn.Module):
@@ -41,8 +42,8 @@ class Block(nn.Module):
         self.up, self.down = Linear(width, hidden), Linear(hidden, width)
         self.dropout = Dropout(dropout)
 
-    def forward(self, tokens: Tensor, mask: Tensor, pool: Tensor | None) -> Tensor:
-        """With (pairs, 2, tokens) weights in `pool`, gives each end's mean token instead of every token."""
+    def forward(self, tokens: Tensor, mask: Tensor | None, pool: Tensor | None) -> Tensor:
+        """With (pairs, ends, tokens) weights in `pool`, gives each end's mean token instead of every token."""
         tokens = tokens + self.dropout(self._attend(self.attention_norm(tokens), mask))
         hidden = self.dropout(F.gelu(self.up(self.feed_norm(tokens))))
         # A mean commutes with the last linear map, which then runs on two rows instead of on every token.
@@ -53,7 +54,10 @@ class Block(nn.Module):
         )
         return result
 
-    def _attend(self, tokens: Tensor, mask: Tensor) -> Tensor:
+    def _attend(self, tokens: Tensor, mask: Tensor | None) -> Tensor:
+        if mask is None:  # A lone token can attend only to itself.
+            own: Tensor = self.out(self.value(tokens))
+            return own
         query, key, value = (
             layer(tokens).unflatten(2, (self.heads, -1)).transpose(1, 2)
             for layer in (self.query, self.key, self.value)
@@ -64,37 +68,44 @@ class Block(nn.Module):
 
 
 class Encoder(nn.Module):
-    """Gives `pooled_<size>` (pairs, 2, width): each end's mean over the patches that hold a node."""
+    """Gives `pooled_<size>`, (pairs, 2, width) or (views, 1, width): the mean over the patches that hold a node."""
 
     sides: Tensor
 
     def __init__(self, size: int, settings: Settings, widths: list[int]) -> None:
         super().__init__()
         network = settings.network
-        self.size = size
+        self.size, self.joint = size, settings.features.joint
+        self.has_one_token = not self.joint and size >= settings.features.window
         self.width = network.channel_width * len(settings.features.channels)
         self.channels = ChannelProjection(size, widths, network.channel_width) if widths else None
         self.intersect = None
         if "intersect" in settings.features.channels:
-            self.intersect = nn.Linear(size * network.intersect_width, network.channel_width)
+            self.intersect = Linear(size * network.intersect_width, network.channel_width)
         self.blocks = nn.ModuleList(
             Block(self.width, network.heads, self.width * network.feed_forward, network.dropout)
             for _ in range(network.layers)
         )
-        self.register_buffer("sides", torch.eye(2).unsqueeze(2), persistent=False)
+        self.register_buffer("sides", torch.eye(1 + self.joint).unsqueeze(2), persistent=False)
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        pairs = inputs["pairs"]
+        pairs = inputs["pairs"] if self.joint else None
         patched = patches(inputs["slots"], self.size)
-        parts = [gather(self.channels(patched), pairs)] if self.channels else []
+        parts = [ends_of(self.channels(patched), pairs)] if self.channels else []
         if self.intersect:
             parts.append(self.intersect(patches(inputs["intersect"], self.size)))
         tokens = torch.cat(parts, dim=3).flatten(1, 2)
 
+        if self.has_one_token:
+            token = tokens[:, 0]
+            for block in self.blocks:
+                token = block(token, None, None)
+            return {f"pooled_{self.size}": token.unsqueeze(1)}
+
         # A patch is real if its first slot is. Slot 0 is the node itself, so the divisor is never zero.
         present = patched[:, :, 0]
-        mask = gather((1 - present) * _MASKED, pairs).flatten(1)[:, None, None]
-        pool = (gather(present / present.sum(dim=1, keepdim=True), pairs).unsqueeze(1) * self.sides).flatten(
+        mask = ends_of((1 - present) * _MASKED, pairs).flatten(1)[:, None, None]
+        pool = (ends_of(present / present.sum(dim=1, keepdim=True), pairs).unsqueeze(1) * self.sides).flatten(
             2
         )
         for block in self.blocks:

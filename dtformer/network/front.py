@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from dtformer.network.intersect import GruIntersect, MlpIntersect, SumIntersect
-from dtformer.network.ops import gather
+from dtformer.network.ops import Linear, gather
 from dtformer.settings import Settings
 from dtrt.features.windows import column_count, position_count
 
@@ -28,7 +28,7 @@ class Position(nn.Module):
 
 
 class Front(nn.Module):
-    """Gives `slots` (views, slots, width), which does not depend on the pair, and `intersect`, which does."""
+    """Gives `slots` (views, slots, width), which does not depend on the pair, and `intersect`, which may."""
 
     def __init__(self, settings: Settings, widths: dict[str, int]) -> None:
         super().__init__()
@@ -37,13 +37,14 @@ class Front(nn.Module):
             name: widths.get(name, 0) for name in ("node", "edge") if name in features.channels
         }
         """Each per-view channel's share of `slots`, in order. It is 0 where the data has no such features."""
+        self.joint = features.joint
         self.position = self.occurrence = None
         self.intersect: nn.Module | None = None
         if "position" in features.channels:
             self.position = Position(network.position_width, position_count(features))
             self.widths["position"] = network.position_width
         if "occurrence" in features.channels:
-            self.occurrence = nn.Linear(widths["occurrence"], network.occurrence_width)
+            self.occurrence = Linear(widths["occurrence"], network.occurrence_width)
             self.widths["occurrence"] = network.occurrence_width
         if "intersect" in features.channels:
             if features.intersect == "sum":
@@ -62,5 +63,5 @@ class Front(nn.Module):
         # Each part is zero in padding, like the slots that patching appends. The first says which slots are real.
         outputs = {"slots": torch.cat([present, *parts], dim=2)}
         if self.intersect:
-            outputs["intersect"] = self.intersect(inputs)
+            outputs["intersect"] = self.intersect(inputs, inputs["pairs"] if self.joint else None)
         return outputs

@@ -1,18 +1,16 @@
 """Fuse the patch sizes into one embedding for each end, and score the link (the paper's section 4.4)."""
 
-from itertools import pairwise
-
 import torch
 from torch import Tensor, nn
 
-from dtformer.network.ops import gather
+from dtformer.network.ops import gather, mlp
 from dtformer.settings import Settings
 
 _AFFINITY_PRODUCTS = 4 * 4
 _AFFINITY_SCALE = 3  # Brings them to the size of the other inputs.
 
 
-class Head(nn.Module):
+class JointHead(nn.Module):
     """Gives `logits` (pairs,) and `embeddings` (pairs, 2, width)."""
 
     def __init__(
@@ -24,21 +22,20 @@ class Head(nn.Module):
         fused = len(self.sizes) * encoder_width + widths.get("node_summary", 0)
         self.fusion = nn.Linear(fused, network.embedding_width)
         joined = (2 + self.product) * network.embedding_width + 2 * widths.get("pair_summary", 0)
-        joined += _AFFINITY_PRODUCTS * ("affinity" in widths)
-        layers: list[nn.Module] = []
-        for wide, narrow in pairwise((joined, *network.head_widths, 1)):
-            layers += [nn.Linear(wide, narrow), nn.ReLU()]
-        self.link = nn.Sequential(*layers[:-1])
+        joined += _AFFINITY_PRODUCTS * ("affinity" in widths) + widths.get("steps", 0)
+        self.link = mlp(joined, *network.head_widths, 1)
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         parts = [inputs[f"pooled_{size}"] for size in self.sizes]
         if "node_summary" in inputs:
             parts.append(gather(inputs["node_summary"], inputs["pairs"]))
         embeddings = self.fusion(torch.cat(parts, dim=2))
-        logits = self._link(embeddings, inputs.get("pair_summary"), _products(inputs, first=0))
+        steps = inputs["steps"].unbind(1) if "steps" in inputs else (None, None)
+        logits = self._link(embeddings, inputs.get("pair_summary"), _products(inputs, first=0), steps[0])
         if self.undirected:
             summary = _swapped(inputs["pair_summary"]) if "pair_summary" in inputs else None
-            logits = (logits + self._link(_swapped(embeddings), summary, _products(inputs, first=1))) / 2
+            other_way = self._link(_swapped(embeddings), summary, _products(inputs, first=1), steps[1])
+            logits = (logits + other_way) / 2
         return {"logits": logits, "embeddings": embeddings}
 
     def _link(self, embeddings: Tensor, *others: Tensor | None) -> Tensor:

@@ -1,5 +1,7 @@
 """Tensor operations, spelled so that they export to plain ONNX with every axis left free, or train faster."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -12,11 +14,24 @@ def gather(rows: Tensor, index: Tensor) -> Tensor:
     return rows.index_select(0, index.flatten()).view(*index.shape, *rows.shape[1:])
 
 
+def ends_of(views: Tensor, pairs: Tensor | None) -> Tensor:
+    """What an encoder sees at once: both ends of each pair, or with no pairs, each view as a single end."""
+    return views.unsqueeze(1) if pairs is None else gather(views, pairs)
+
+
 def patches(slots: Tensor, size: int) -> Tensor:
     """(..., slots, width) to (..., patches, size * width), with zeros after the last slot."""
     *lead, length, width = slots.shape
     count = (length + size - 1) // size
     return F.pad(slots, (0, 0, 0, count * size - length)).reshape(*lead, count, size * width)
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    """Linear maps from each width to the next, with a ReLU between them."""
+    layers: list[nn.Module] = []
+    for wide, narrow in pairwise(widths):
+        layers += [nn.Linear(wide, narrow), nn.ReLU()]
+    return nn.Sequential(*layers[:-1])
 
 
 class Dropout(nn.Dropout):
@@ -37,7 +52,11 @@ class Linear(nn.Linear):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and input.is_cpu and self.in_features >= _WIDE):
+        if self.in_features < _WIDE:
+            # On rows alone, ONNX Runtime adds the bias within the product, and not in a slow pass of its own.
+            narrow = super().forward(input.reshape(-1, self.in_features))
+            return narrow.view(*input.shape[:-1], self.out_features)
+        if not (self.training and input.is_cpu):
             return super().forward(input)
         rows = input.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)
         result = F.conv2d(rows, self.weight[:, :, None, None], self.bias)

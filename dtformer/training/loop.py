@@ -135,12 +135,13 @@ def best_epoch(curve: list[dict[str, float]]) -> int:
 
 def _epoch_positions(split: range, settings: TrainingSettings, rng: np.random.Generator) -> Ints:
     """Distinct training edges in random order, an edge's chance growing as position ** recent_bias."""
-    if not 0 < settings.epoch_edges < len(split):
+    count = settings.epoch_size(len(split))
+    if count == len(split):
         return rng.permutation(len(split))
     arrivals = np.log(rng.exponential(size=len(split))) - settings.recent_bias * np.log(
         np.arange(1, len(split) + 1)
     )
-    return rng.permutation(np.sort(arrivals.argpartition(settings.epoch_edges)[: settings.epoch_edges]))
+    return rng.permutation(np.sort(arrivals.argpartition(count)[:count]))
 
 
 @contextmanager

@@ -64,7 +64,9 @@ def fit_network(
 ) -> Fitted:
     if processes.leads:
         many = f" in {processes.size} processes" if processes.size > 1 else ""
-        for line in (*data.describe(), f"Training the {preset} preset on {processes.device}{many}."):
+        training = settings.training
+        size = f"up to {training.epochs:,} epochs of {training.epoch_size(len(data.training)):,} edges"
+        for line in (*data.describe(), f"Training the {preset} preset on {processes.device}{many}: {size}."):
             _log.info("%s", line)
     checkpoints = Checkpoints(path, data, settings, processes, resume, is_retrain)
     network, curve = fit(data, settings, processes, checkpoints, progress and processes.leads)

@@ -26,6 +26,8 @@ class Trainer:
     def __init__(self, data: Dataset, settings: Settings, processes: Processes) -> None:
         self._data, self._settings, self._processes = data, settings.training, processes
         self._network = DTFormer(settings, data.features).to(processes.device)
+        steps = math.ceil(self._settings.epoch_size(len(data.training)) / self._settings.batch_edges)
+        self._most_steps = self._settings.epochs * steps
         self._drops = settings.network.dropout > 0
         self.averaged, self.best = (_frozen_copy(self._network) for _ in range(2))
         self._parallel = processes.parallel(self._network)
@@ -62,13 +64,19 @@ class Trainer:
             inputs = self._data.features.build(part.queries(), windows=with_encoders)
             with self._processes.holding_back(self._parallel, part is not parts[-1]):
                 with torch.autocast(device.type, torch.bfloat16, enabled=settings.mixed_precision):
-                    logits = self._parallel(to_torch(inputs, device))["logits"].float()
+                    outputs = self._parallel(to_torch(inputs, device))
                 boost = torch.as_tensor(part.log_boost, device=device)
-                loss = candidate_loss(logits.view_as(boost) - boost, settings) * (
-                    weight * len(part.src) / len(lists.src)
+                share = weight * len(part.src) / len(lists.src)
+                loss = objective = (
+                    candidate_loss(outputs["logits"].float().view_as(boost) - boost, settings) * share
                 )
-                (loss * self._processes.size).backward()  # type: ignore[no-untyped-call]
+                if "retrieval" in outputs:
+                    retrieval = _ranking_loss(outputs["retrieval"].float().view_as(boost) - boost)
+                    objective = loss + settings.retrieval_loss * retrieval * share
+                (objective * self._processes.size).backward()  # type: ignore[no-untyped-call]
             total += loss.item()
+        if settings.annealing:
+            self._optimiser.param_groups[0]["lr"] = settings.learning_rate * (1 - number / self._most_steps)
         self._optimiser.step()
         # The average starts short, or a brief run would mostly keep its random start.
         kept = min(settings.averaging, (number + 1) / (number + 10))
@@ -124,4 +132,8 @@ def candidate_loss(logits: Tensor, settings: TrainingSettings) -> Tensor:
     """On (edges, candidates) logits with the real edge first: equation 10, plus a softmax over each row."""
     odds = logits - math.log(logits.shape[1] - 1)
     pointwise = (F.softplus(-odds[:, 0]) + F.softplus(odds[:, 1:]).sum(dim=1)).mean() / 2
-    return pointwise - settings.ranking_loss * logits.log_softmax(dim=1)[:, 0].mean()
+    return pointwise + settings.ranking_loss * _ranking_loss(logits)
+
+
+def _ranking_loss(logits: Tensor) -> Tensor:
+    return -logits.log_softmax(dim=1)[:, 0].mean()

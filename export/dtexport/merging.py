@@ -3,11 +3,14 @@
 import onnx
 
 from dtrt.features.axes import OUTPUTS
+from dtrt.storage.graphs import FUSION, HEAD
 
 
 def merge(stages: dict[str, onnx.ModelProto]) -> onnx.ModelProto:
     merged = onnx.GraphProto(name="dtformer")
     known: set[str] = set()
+    if FUSION in stages:  # The head then runs on its own, on states that are kept.
+        stages = {name: model for name, model in stages.items() if name != HEAD}
     for name, model in stages.items():
         # Stages meet at their inputs and outputs, so only those keep their names.
         graph = onnx.compose.add_prefix_graph(model.graph, f"{name}/", rename_edges=True)

@@ -8,9 +8,9 @@ from dtrt.arrays import Floats, Tensors
 from dtrt.backends.agreement import require_agreement
 from dtrt.backends.ort import cpu_session
 from dtrt.features import FeatureBuilder
-from dtrt.features.axes import OUTPUTS, Output
+from dtrt.features.axes import OUTPUTS, PAIR_OUTPUTS, Output, as_table
 from dtrt.storage.calibration import Calibration
-from dtrt.storage.graphs import MERGED, reference_inputs
+from dtrt.storage.graphs import FUSION, HEAD, MERGED, reference_inputs
 from dtrt.storage.manifest import Precision
 
 Case = tuple[Tensors, Tensors]
@@ -18,9 +18,9 @@ _CASE_BYTES = 256 * 2**20
 
 
 class _Chain:
-    """The separate graphs, run one after another as the engines will be."""
+    """Graphs run one after another as the engines will be."""
 
-    batch_pairs = 1
+    batch_size = 1
 
     def __init__(self, graphs: list[bytes]) -> None:
         self._sessions = [cpu_session(graph) for graph in graphs]
@@ -28,6 +28,9 @@ class _Chain:
     def run(self, inputs: Tensors, output: Output) -> Floats:
         for session in self._sessions:
             inputs = inputs | session.run_for(inputs, session.outputs)
+            if "states" in session.outputs:
+                inputs["table"] = as_table(inputs["states"])
+                inputs["embeddings"] = inputs["node_embeddings"][inputs["pairs"]]
         return inputs[output]
 
 
@@ -56,7 +59,8 @@ def parity_cases(network: DTFormer, features: FeatureBuilder) -> list[Case]:
         features.build(features.queries(np.full((1, 2), stranger))),  # Every axis at 1.
     ]
     runner = EagerRunner(network)
-    return [(inputs, {output: runner.run(inputs, output) for output in OUTPUTS}) for inputs in batches]
+    outputs = OUTPUTS if network.fusion else PAIR_OUTPUTS
+    return [(inputs, {output: runner.run(inputs, output) for output in outputs}) for inputs in batches]
 
 
 def check_graphs(
@@ -65,7 +69,7 @@ def check_graphs(
     """The largest difference, over the chain and the merged graph. Raises if it is past the tolerance."""
     runners = (
         _Chain([graph for name, graph in graphs.items() if name != MERGED]),
-        cpu_session(graphs[MERGED]),
+        _Chain([graphs[MERGED], graphs[HEAD]] if FUSION in graphs else [graphs[MERGED]]),
     )
     return max(
         require_agreement(runner, *case, calibration, precision) for runner in runners for case in cases

@@ -125,7 +125,7 @@ class Scorer:
         return predictor.scores(predictor.queries(src, dst, time))
 
     def embed(self, src: Any, dst: Any, time: Any = None) -> tuple[Floats, Floats]:
-        """The final embeddings of the sources and of the destinations, each (pairs, width). Both depend on the pair."""
+        """The final embeddings of the sources and of the destinations, each (pairs, width)."""
         predictor = self.predictor
         embeddings = predictor.run(predictor.queries(src, dst, time), "embeddings")
         return embeddings[:, 0], embeddings[:, 1]

@@ -14,7 +14,7 @@ from dtformer.cli import main
 from dtrt import BackendError, FolderError, Scorer
 from dtrt.backends.tensorrt import engines
 from dtrt.storage.folder import Folder
-from dtrt.storage.graphs import OnnxGraphs
+from dtrt.storage.graphs import OnnxGraphs, graph_file
 from tests.support.commands import assert_one_line_error
 from tests.support.models import QUICK, fingerprint, without_graphs
 
@@ -23,7 +23,7 @@ from tests.support.models import QUICK, fingerprint, without_graphs
 def stages(model, monkeypatch):
     """The trained model's graphs, handed to export in place of a new trace."""
     exported = OnnxGraphs.open(Folder.open(model))
-    graphs = {name: onnx.load_from_string(exported.read(name)) for name in exported.stages}
+    graphs = {name: onnx.load_from_string(exported.folder.read(f"{name}.onnx")) for name in exported.stages}
     monkeypatch.setattr(publishing, "trace", lambda *_: graphs)
     return graphs
 
@@ -37,7 +37,7 @@ def unexported(log_file, tmp_path):
 
 def test_graphs_that_disagree_are_not_published(unexported, stages):
     before = fingerprint(unexported)
-    bias = next(tensor for tensor in stages["head"].graph.initializer if tensor.name.endswith("fusion.bias"))
+    bias = next(one for one in stages["fusion"].graph.initializer if one.name.endswith("embedding.2.bias"))
     bias.raw_data = (onnx.numpy_helper.to_array(bias) + np.float32(0.01)).tobytes()
     with pytest.raises(BackendError, match=r"not written.*differ from PyTorch"):
         dtexport.export(unexported)
@@ -81,5 +81,5 @@ def test_the_real_builders_reason_reaches_the_user(tmp_path):
 
 def test_half_precision_is_in_the_graph(model):
     for precision, dtype in (("fp32", onnx.TensorProto.FLOAT), ("fp16", onnx.TensorProto.FLOAT16)):
-        graph = onnx.load_from_string(OnnxGraphs.open(Folder.open(model), precision).read("encoder_8")).graph
+        graph = onnx.load_from_string(Folder.open(model).read(graph_file("encoder_8", precision))).graph
         assert {tensor.data_type for tensor in graph.initializer if len(tensor.dims) == 2} == {dtype}

@@ -52,7 +52,9 @@ def plain_ranks(data, protocol, negatives):
         ]
         if protocol == "paper":
             dropped = {dst}
-        elif protocol == "tgb" and by_event:
+        elif protocol == "dyglib":
+            dropped = set()
+        elif protocol in ("tgb", "craft") and by_event:
             dropped = {v for u, v, t in edges if (u, t) == (src, time)}
         else:
             dropped = {v for u, v, t in edges if (u, (t - grid.origin) // grid.width) == (src, snapshot)}
@@ -86,7 +88,7 @@ def plain_ranks(data, protocol, negatives):
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_each_protocol_matches_a_plain_loop(data, protocol):
-    if (protocol, data.features.settings.history) == ("paper", "snapshot"):
+    if protocol in ("paper", "craft", "dyglib") and data.features.settings.history == "snapshot":
         with pytest.raises(InputError, match="--history event"):
             rank_edges(data, {MODEL: made_up}, Calibration(), protocol=protocol)
         return
@@ -134,7 +136,7 @@ def test_a_nan_is_an_error(data):
 def test_results_do_not_depend_on_batch_size_or_runtime(model, monkeypatch):
     first = dtformer.evaluate(model, edges=QUICK["test_edges"], backend="cpu")
     monkeypatch.setattr(ranking, "_PAIRS_AT_ONCE", 3000)
-    monkeypatch.setattr("dtrt.backends.ort._CPU_BATCH_BYTES", 2**19)
+    monkeypatch.setattr("dtrt.backends.ort._CPU_BATCH_BYTES", {"nodes": 2**17, "head": 2**19})
     assert dtformer.evaluate(model, edges=QUICK["test_edges"], backend="cpu").metrics == first.metrics
     assert Folder.open(model).manifest.training["test"]["metrics"] == first.metrics
 
@@ -159,10 +161,11 @@ def test_the_command_needs_no_torch_and_its_page_keeps_text_as_text(model, tmp_p
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--protocol", "mine"], "default, paper, roland, tgb, all"),
+        (["--protocol", "mine"], "default, paper, roland, tgb, craft, dyglib, all"),
         (["--edges", "0"], "at least one edge"),
         (["--negatives", "0"], "at least one negative"),
         (["--report", "edges.csv"], ".html"),
+        (["--held-out", "lost.csv"], "lost.csv cannot be read"),
     ],
 )
 def test_bad_options_are_one_line(model, options, message):
@@ -197,3 +200,16 @@ def test_edges_with_no_negatives_are_not_ranked_first(tmp_path):
     result = rank_edges(data, {MODEL: made_up}, Calibration())
     assert (result.edges, result.left_out) == (8, 2)
     assert "want of negatives: 2" in result.title
+
+
+def test_held_out_edges_are_ranked_by_recommend_among_what_is_unseen(model, log, tmp_path):
+    scorer, times = Scorer.load(model, "cpu"), log[1][[2900, 2500, 2900, 2700]].tolist()
+    sources = [5, 17, "stranger", 5]
+    best = scorer.recommend(sources, 11, time=times, exclude_seen=True)[0]
+    table = pd.DataFrame({"src": sources, "dst": best[range(4), [0, 2, 9, 10]], "time": times})
+    table.to_csv(tmp_path / "last.csv", index=False)
+    arguments = ["evaluate", "--model", str(model), "--held-out", str(tmp_path / "last.csv")]
+    found = json.loads(CliRunner().invoke(main, [*arguments, "--json"]).stdout)
+    assert found == {"edges": 4, "hits": 0.75, "ndcg": pytest.approx((1 + 1 / 2 + 1 / np.log2(11)) / 4)}
+    assert dtformer.evaluate_held_out(table.astype({"src": str}), model, edges=2).edges == 2
+    assert "Leave out --negatives" in CliRunner().invoke(main, [*arguments, "--negatives", "5"]).stderr

@@ -67,3 +67,44 @@ def test_an_edges_own_features_never_reach_its_inputs(log):
     (own, later), (other_own, other_later) = inputs(0), inputs(90)
     assert own == other_own
     assert later != other_later
+
+
+def test_a_neighbours_feature_that_drives_links_raises_mrr(tmp_path):
+    # Four newcomers each try a shop, and a fifth goes where the one who is a critic went.
+    rng, rounds = np.random.default_rng(0), EDGES // 5
+    shops, critic = rng.integers(200, size=(rounds, 5)), rng.integers(4, size=rounds)
+    roles = np.tile(["plain"] * 4 + ["follower"], (rounds, 1))
+    shops[:, 4], roles[range(rounds), critic] = shops[range(rounds), critic], "critic"
+    table = pd.DataFrame(
+        {"src": 1000 + np.arange(EDGES), "dst": shops.ravel(), "time": START + np.arange(EDGES)}
+    )
+
+    def with_roles(roles, folder):
+        return mrr(
+            table, tmp_path / folder, node_features=pd.DataFrame({"id": table.src, "role": roles.ravel()})
+        )
+
+    assert with_roles(roles, "with") > 1.3 * with_roles(
+        np.where(roles == "critic", "plain", roles), "without"
+    )
+
+
+def test_what_comes_next_raises_mrr(tmp_path):
+    # Each visitor reads four pages, and each page leads to one other.
+    rng = np.random.default_rng(0)
+    following, pages = rng.permutation(300), [rng.integers(300, size=EDGES // 4)]
+    for _ in range(3):
+        pages.append(following[pages[-1]])
+    table = pd.DataFrame(
+        {
+            "src": 1000 + np.arange(EDGES) // 4,
+            "dst": np.stack(pages, axis=1).ravel(),
+            "time": START + np.arange(EDGES),
+        }
+    )
+    assert (
+        mrr(table, tmp_path / "with", "new")
+        > 0.9
+        > 0.7
+        > mrr(table, tmp_path / "without", "new", step_partners=0)
+    )

@@ -25,12 +25,26 @@ def test_products_find_communities_across_the_two_sides():
     assert not vectors[80:].any()
 
 
-def test_only_the_busiest_nodes_get_a_row(monkeypatch):
-    monkeypatch.setattr(spectral, "_BUSIEST_NODES", 10)
-    fitted = spectral.fit_vectors(history(np.r_[two_markets(), [[3, 44]] * 50]), width=4)
-    assert fitted.table.shape == (21, 11, 4)
-    assert np.count_nonzero(fitted.rows[-1]) == 10
-    assert fitted.rows[-1, [3, 44]].all()
+def test_every_linked_node_gets_a_vector_and_a_graph_of_many_has_fewer_stages(monkeypatch):
+    ends = np.arange(80_000).reshape(-1, 2)
+    monkeypatch.setattr(spectral, "_BYTES_ANYWAY", 6 * 80_001 * 8)
+    fitted = spectral.fit_vectors(history(ends), width=4)
+    assert fitted.table.shape == (7, 80_001, 4)
+    assert len(set(fitted.rows[-1, :80_000].tolist()) - {0}) == 80_000
+
+
+def test_items_that_are_met_in_a_row_are_alike():
+    """Every buyer buys every item, so only the order tells items 40-59 from items 60-79."""
+    rng = np.random.default_rng(0)
+    orders = [np.r_[40 + rng.permutation(20), 60 + rng.permutation(20)] for _ in range(40)]
+    ends = np.stack([np.arange(40).repeat(40), np.concatenate(orders)], axis=1)
+
+    def contrast(two_sided):
+        fitted = spectral.fit_vectors(history(ends), width=4, two_sided=two_sided)
+        items = fitted.table[-1, fitted.rows[-1, 40:80]] / 127
+        return (items[:20] @ items[:20].T).mean() - (items[:20] @ items[20:].T).mean()
+
+    assert contrast(two_sided=True) > 0.3 > 0.1 > contrast(two_sided=False)
 
 
 @pytest.mark.parametrize("ends", [[[0, 0]] * 3, [[0, 1]] * 3])

@@ -35,7 +35,7 @@ def test_a_wide_layer_has_the_values_and_gradients_of_a_plain_one():
 def test_a_batch_in_parts_has_the_gradient_of_the_whole(log_file, monkeypatch):
     settings, results = Settings.of(), []
     data = prepare(read_log(log_file), settings)
-    for budget in (2**30, 2**20):
+    for budget in (2**30, 2**18):
         monkeypatch.setattr(step, "_CPU_PART_BYTES", budget)
         torch.manual_seed(0)
         one, calls = step.Trainer(data, settings, Processes(torch.device("cpu"))), []

@@ -49,7 +49,7 @@ def test_memory_does_not_grow_with_the_file(model, tmp_path):
 
 def test_info(model, log):
     facts = json.loads(dtrt("info", "--model", model, "--json").stdout)
-    expected = {"edges": 3000, "nodes": len(np.unique(log[0])), "snapshots": 40, "format_version": 1}
+    expected = {"edges": 3000, "nodes": len(np.unique(log[0])), "snapshots": 40, "format_version": 3}
     assert expected.items() <= facts.items()
     assert "snapshots       40\n" in dtrt("info", "--model", model, "--backends").stdout
 

@@ -49,8 +49,8 @@ def test_percentiles_of_normal_traffic_are_uniform_only_as_events(bursty):
     assert (scorer.percentile(scorer.score(EVENTS.src, EVENTS.dst, EVENTS.time)) < 50).mean() > 0.95
     percentiles = scored(bursty, "--events", "--percentile").percentile
     assert (percentiles < 1).mean() < 0.025
-    # Validation had only some fifty sessions.
-    assert (percentiles < 50).mean() == pytest.approx(0.5, abs=0.2)
+    # Validation had only some fifty sessions, and scores drift upwards as so short a history grows by half.
+    assert 0.2 < (percentiles < 50).mean() < 0.7
 
 
 def test_a_percentile_that_would_mislead_is_never_given(bursty):

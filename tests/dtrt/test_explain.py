@@ -67,3 +67,20 @@ def test_the_command_prints_text_or_json(scorer, model, log):
     text = CliRunner().invoke(main, arguments).stdout
     assert f"scores {expected.score:.4f}" in text
     assert all(one.time in text for one in (*expected.contacts, *expected.influences))
+
+
+def test_steps_are_counted_from_the_sources_last_partners(model, log):
+    scorer, time = Scorer.load(model, "cpu"), int(log[1][-1])
+    walks = [
+        ("ann", "tea"),
+        ("ann", "cup"),
+        ("bob", "tea"),
+        ("bob", "cup"),
+        ("bob", "tea"),
+        ("eve", "tea"),
+        ("eve", "jam"),
+    ]
+    scorer.observe(*zip(*walks, strict=True), time + np.arange(len(walks)))
+    found = scorer.explain("eve", "cup")
+    assert list(map(asdict, found.steps)) == [{"partner": "tea", "to_dst": 2, "from_dst": 1}]
+    assert "tea then cup: 2, and 1 the other way" in str(found)

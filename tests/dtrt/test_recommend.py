@@ -6,11 +6,13 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+import dtformer
 from dtrt import InputError, Scorer
 from dtrt.cli import main
-from dtrt.scoring import recommending
+from dtrt.scoring import recommending, retrieval
 from tests.support.commands import assert_one_line_error
 from tests.support.live import later_edges
+from tests.support.models import QUICK
 
 SOURCES = [5, 17, "stranger", 5, 120]
 
@@ -146,3 +148,43 @@ def test_the_command_takes_candidates_and_keeps_text_from_spreadsheets(run, tmp_
     assert_one_line_error(run("-", input="5 6\n7 8\n"), "knows none of its ids")
     assert_one_line_error(run("5", "--time", "soon"), "is not a date")
     assert_one_line_error(run(), "Give sources")
+
+
+@pytest.mark.usefixtures("traced_once")
+def test_the_shortlist_finds_what_comes_next_and_items_with_the_right_features(tmp_path, monkeypatch):
+    # A buyer takes a good item that nobody has had, then any of the 600 staples, and then the one that goes with that.
+    rng, count, start = np.random.default_rng(0), 3000, 1_700_000_000
+    staple, good = rng.integers(600, size=count), 1000 + 4 * np.arange(count + 20)
+    bought = np.stack([good[:count], staple, (staple + 40) % 600], axis=1).ravel()
+    buyers = 20_000 + np.arange(3 * count) // 3
+    table = pd.DataFrame({"src": buyers, "dst": bought, "time": start + np.arange(3 * count)})
+    items = pd.DataFrame({"item": np.r_[good, good + 1], "kind": np.repeat(["good", "poor"], len(good))})
+    options = {"epochs": 2, "history": "event", "snapshot": "1h", "bipartite": True, "test_edges": 0}
+    dtformer.train(table.rename(columns={"dst": "item"}), tmp_path, node_features=items, **QUICK | options)
+    scorer = Scorer.load(tmp_path, "cpu")
+    monkeypatch.setattr(recommending, "_ACTIVE", 100)
+
+    def unsold_and_good(ids):
+        return set(map(int, ids)) <= set(good[count:].tolist())
+
+    assert unsold_and_good(scorer.recommend("bob", 5)[0][0])
+    monkeypatch.setattr(retrieval, "favoured", lambda *_: (np.empty(0, np.int64),) * 2)
+    assert not unsold_and_good(scorer.recommend("bob", 5)[0][0])
+
+    scorer.observe("ann", [good[count], 7], start + 3 * count + np.arange(2))
+    assert scorer.recommend("ann", 1, time=start + 3 * count + 2)[0].tolist() == [["47"]]
+
+
+def test_a_shortlist_depends_on_the_history_alone(model, log, monkeypatch):
+    monkeypatch.setattr(recommending, "_ACTIVE", 10)
+    used, fresh = Scorer.load(model, "cpu"), Scorer.load(model, "cpu")
+    sources, time = list(range(0, 200, 9)), int(log[1][2900])
+    before = used.recommend(sources, 1, time=time)
+    later = *later_edges(log, 300)[:2], time + np.arange(300)
+    used.observe(*later)
+    np.testing.assert_array_equal(used.recommend(sources, 1, time=time)[0], before[0])
+    late = *log[0][:200].T[::-1], log[1][2000:2200]
+    fresh.observe(*later)
+    for scorer in (used, fresh):
+        scorer.observe(*late)
+    np.testing.assert_array_equal(*(scorer.recommend(sources, 1, time=time)[0] for scorer in (used, fresh)))

@@ -35,7 +35,7 @@ def test_the_widest_gaps_do_not_overflow(preset):
     grid = Grid.fit(np.array([-far, far]), count=4)
     features = models.builder([(0, 1, -far, 0), (0, 2, far, 0)], Settings.of(preset), grid=grid)
     inputs = features.build(features.queries(np.array([[0, 1]]), None))
-    assert inputs["occurrence"][0, 0].max() == pytest.approx(np.log1p(2 if preset == "default" else 1))
+    assert inputs["occurrence"][0].max(axis=1).tolist() == pytest.approx(np.log1p([preset == "paper", 1, 1]))
     assert all(np.isfinite(array).all() for array in inputs.values())
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from dtformer.data.synthetic import generate_log
 from dtformer.settings import Settings
 from dtrt.features import FeatureBuilder
+from dtrt.features.axes import INPUTS
 from dtrt.history import Edges, History
 from dtrt.history.without import without_each
 from dtrt.live.addition import Addition
@@ -65,7 +66,8 @@ def by_pair(state, pairs, history=None):
     if "neighbours" in inputs:
         known = np.array([*map(int, state.nodes.ids[: len(state.nodes)]), -1])
         inputs["neighbours"] = known[np.minimum(inputs["neighbours"], len(known) - 1)]
-    return {name: array if name == "pair_summary" else array[views] for name, array in inputs.items()}
+    inputs.pop("rows", None)
+    return {name: array if INPUTS[name].is_per_pair else array[views] for name, array in inputs.items()}
 
 
 @pytest.mark.usefixtures("route")

@@ -16,12 +16,12 @@ batches = st.lists(models.queries, min_size=2, max_size=30)
 
 @pytest.mark.usefixtures("route")
 @given(models.logs, models.any_settings(), batches, st.integers(1, 9), st.randoms())
-def test_batch_size_mates_order_and_threads_change_nothing(log, chosen, pairs, batch_pairs, random):
+def test_batch_size_mates_order_and_threads_change_nothing(log, chosen, pairs, batch_size, random):
     features = models.builder(log, chosen)
     network = models.random_network(chosen, features)
     alone = np.concatenate([models.logits(network, features, [pair]) for pair in pairs])
     order = random.choices(range(len(pairs)), k=25)
-    together = models.logits(network, features, [pairs[row] for row in order], batch_pairs, threads=3)
+    together = models.logits(network, features, [pairs[row] for row in order], batch_size, threads=3)
     np.testing.assert_allclose(together, alone[order], atol=1e-5)
 
 

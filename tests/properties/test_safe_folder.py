@@ -24,7 +24,7 @@ pytestmark = pytest.mark.usefixtures("traced_once")
 
 
 def test_it_holds_only_plain_formats_and_no_local_paths(model):
-    assert json.loads((model / "manifest.json").read_text())["format_version"] == 1
+    assert json.loads((model / "manifest.json").read_text())["format_version"] == 3
     for file in model.glob("[!.]*"):
         assert file.suffix in {".json", ".npy", ".safetensors", ".onnx"}
         assert not any(

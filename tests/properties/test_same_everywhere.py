@@ -16,6 +16,7 @@ from dtrt import Scorer
 from dtrt.backends import NVIDIA
 from dtrt.scoring.batches import run_pairs
 from dtrt.storage.folder import Folder
+from dtrt.storage.graphs import OnnxGraphs
 from tests.support import hollow_cuda, models
 from tests.support.fake_gpu import FakeGpu
 
@@ -32,6 +33,7 @@ CASES = [
         "channels": ["node"],
         "summary_spans": [],
         "affinity_width": 0,
+        "step_partners": 0,
         "bipartite": True,
     },
 ]
@@ -49,8 +51,9 @@ def case(request, log, tmp_path_factory):
 
 
 def test_the_cuda_provider_leaves_nothing_but_shapes_to_the_cpu(case, hollow):
-    (merged,) = case[1].glob("merged.*")
-    assert hollow_cuda.left_on_cpu(hollow, merged) == []
+    folder = Folder.open(case[1])
+    graphs = ["merged.onnx", "head.onnx"][: len(OnnxGraphs.open(folder).parts())]
+    assert hollow_cuda.left_on_cpu(hollow, *map(folder.checked, graphs)) == []
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="TensorRT-RTX has no build for macOS")
@@ -66,13 +69,14 @@ def test_graphs_agree_with_pytorch(case, log, monkeypatch):
     options, path, written = case
     ends, times = log[0][:600] % 40, log[1][:600]
     folder = Folder.open(path)
-    stages = ["front", *(f"encoder_{size}" for size in folder.manifest.settings["patch_sizes"]), "head"]
+    settings = folder.manifest.settings
+    encoders = [f"encoder_{size}" for size in settings["patch_sizes"]]
+    stages = ["front", *encoders, *([] if settings["joint"] else ["fusion"]), "head"]
     graphs = [file for file in written if file.suffix == ".onnx"]
     assert [file.name.split(".")[0] for file in graphs] == [*stages, "merged"]
     for file in graphs:
         onnx.checker.check_model(file, full_check=True)
-    encoder_input = onnx.load(graphs[1]).graph.input[1].type.tensor_type.shape.dim
-    assert [axis.dim_param for axis in encoder_input[:2]] == ["views", "slots"]
+    assert folder.manifest.exports["fp32"].graphs[encoders[0]]["slots"][:2] == ["views", "slots"]
 
     scorer = Scorer.load(path, "cpu")
     FakeGpu(monkeypatch)
@@ -82,7 +86,9 @@ def test_graphs_agree_with_pytorch(case, log, monkeypatch):
         src, dst, time = ends[rows, 0], ends[rows, 1][::-1], times[rows]
         queries = scorer.predictor.queries(src, dst, time)
         expected = state.calibration(run_pairs(eager, state.features, queries))
+        at_once = run_pairs(eager, state.features, scorer.predictor.queries(src, dst, None))
         for each in scorers:
             np.testing.assert_allclose(each.score(src, dst, time), expected, atol=1e-4)
+            np.testing.assert_allclose(each.score(src, dst), state.calibration(at_once), atol=1e-4)
     if options.get("undirected"):
         np.testing.assert_allclose(scorer.score(dst, src, time), expected, atol=1e-5)

@@ -46,7 +46,9 @@ def any_settings(draw):
     changes = {
         "history": st.sampled_from(["snapshot", "event"]),
         "intersect": st.sampled_from(["sum", "mlp", "gru"]),
-        "occurrence": st.sampled_from(["activity", "pair", "both"]),
+        "occurrence": st.sampled_from(["activity", "pair", "both", "window"]),
+        "joint": st.booleans(),
+        "step_partners": st.sampled_from([0, 1, 4]),
         "window": st.integers(2, 12),
         "patch_sizes": st.lists(st.integers(1, 5), min_size=1, max_size=3, unique=True),
         "ages": st.sampled_from([(1, 2, 3, 4, 5, 6), (1, 4)]),
@@ -75,9 +77,9 @@ def random_network(settings, features):
     return network
 
 
-def logits(network, features, pairs, batch_pairs=None, threads=1):
+def logits(network, features, pairs, batch_size=None, threads=1):
     table, runner = np.array(pairs, np.int64), EagerRunner(network)
-    runner.batch_pairs = batch_pairs or runner.batch_pairs
+    runner.batch_size = batch_size or runner.batch_size
     return run_pairs(runner, features, features.queries(table[:, :2], table[:, 2]), threads=threads)
 
 

@@ -6,7 +6,8 @@ It borrows a network's weights and node vectors, and nothing else. Equation numb
 import copy
 import math
 from collections import namedtuple
-from itertools import accumulate
+from functools import cached_property
+from itertools import accumulate, pairwise
 
 import torch
 from torch.nn import functional as F
@@ -66,9 +67,10 @@ class Past:
     def occurrence(self, owner, node):
         activity = [slot.time for _, slot in self.contacts(node)]
         pair = [time for time, src, dst, _ in self.edges if {src, dst} == {owner, node}]
-        kinds = {"activity": [activity], "pair": [pair], "both": [activity, pair]}[self.settings.occurrence]
+        window = [slot.time for slot in self.window(owner)[1:] if slot.node == node]
+        kinds = {"activity": [activity], "pair": [pair], "both": [activity, pair], "window": [window]}
         result = []
-        for times in kinds:
+        for times in kinds[self.settings.occurrence]:
             counts = [0] * (len(self.settings.ages) + 1)
             for time in times:
                 counts[self.column(time) - 1] += 1
@@ -95,7 +97,11 @@ class Past:
         pairs = [edge[1:3] for edge in self.edges]
         novel = [place for place in every if pairs.index(pairs[place]) == place]
         tallies = [every, novel] if self.undirected else [sent, received, novel]
-        parts = [*map(self.counts, tallies), *map(self.recency, [*tallies, every[:1]])]
+        recency = [
+            self.recency(places)[: 2 if self.settings.joint or self.settings.history == "event" else 1]
+            for places in [*tallies, every[:1]]
+        ]
+        parts = [*map(self.counts, tallies), *recency]
         parts += [self.features_of(node)] if "node" in self.settings.channels else []
         return [value for part in parts for value in part]
 
@@ -117,6 +123,35 @@ class Past:
             for fading in (0.4, 0.9)
         ]
         return torch.stack([of(node), of(node) * vector(vectors.signs[stage]), *means])
+
+    @cached_property
+    def steps(self):
+        """Every step: the two partners, and the pace."""
+        return [
+            (earlier.node, later.node, (later.time - earlier.time).bit_length())
+            for node in {end for edge in self.edges for end in edge[1:3]}
+            for (_, earlier), (_, later) in pairwise(self.contacts(node))
+            if later.sent or self.undirected
+        ]
+
+    def step_features(self, src, dst):
+        if not self.settings.step_partners:
+            return []
+
+        def count(earlier, later):
+            return sum(step[:2] == (earlier, later) for step in self.steps)
+
+        last = [slot for _, slot in self.contacts(src)][::-1][: self.settings.step_partners]
+        result = []
+        for slot in last:
+            counts = count(slot.node, dst), count(dst, slot.node)
+            edges = len(self.contacts(slot.node))
+            result += [*map(math.log1p, counts), *(3 * math.sqrt(one / (edges + 1)) for one in counts)]
+        result += [0] * 4 * (self.settings.step_partners - len(last))
+        if not last:
+            return [*result, 0, 0]
+        paced = self.steps.count((last[0].node, dst, (self.now - last[0].time).bit_length()))
+        return [*result, math.log1p(paced), 3 * math.sqrt(paced / (count(last[0].node, dst) + 1))]
 
     def pair_summary(self, node, other):
         pair = tuple(sorted((node, other))) if self.undirected else (node, other)
@@ -196,32 +231,59 @@ def transformer(blocks, x):
 def score(network, vectors, settings, past, src, dst):
     """The logit and the two final embeddings."""
     network = copy.deepcopy(network).double()
+    joint = settings.features.joint
     windows = past.window(src), past.window(dst)
-    sequences = channels(network.front, past, *windows), channels(network.front, past, *windows[::-1])
+    others = windows[::-1] if joint else ([], [])
+    sequences = [channels(network.front, past, *both) for both in zip(windows, others, strict=True)]
     pooled = [], []
     for encoder in network.encoders.values():
         first, second = (tokens(encoder, sequence, settings.network.channel_width) for sequence in sequences)
-        encoded = transformer(encoder.blocks, torch.stack(first + second))  # (4), (5)
+        groups = [first + second] if joint else [first, second]
+        encoded = torch.cat([transformer(encoder.blocks, torch.stack(group)) for group in groups])  # (4), (5)
         pooled[0].append(encoded[: len(first)].mean(0))  # (6)
         pooled[1].append(encoded[len(first) :].mean(0))
 
     summaries = bool(settings.features.summary_spans)
+    fuse = network.head.fusion if joint else network.fusion.embedding
     final = [
-        network.head.fusion(
-            torch.cat([*parts, vector(past.node_summary(node) if summaries else [])])
-        )  # (7), (8)
+        fuse(torch.cat([*parts, vector(past.node_summary(node) if summaries else [])]))  # (7), (8)
         for parts, node in zip(pooled, (src, dst), strict=True)
     ]
 
     def link(i, j, first, second):
         pair = vector(past.pair_summary(i, j) + past.pair_summary(j, i) if summaries else [])
-        affinity = (
-            [3 * (past.affinity(i, vectors) @ past.affinity(j, vectors).T).flatten()] if vectors else []
-        )
-        product = [first * second] if settings.network.head_product else []
-        return network.head.link(torch.cat([first, second, pair, *affinity, *product])).item()  # (9)
+        affinity = [past.affinity(node, vectors) for node in (i, j)] if vectors else []
+        head = joint_head if joint else split_head
+        return head(
+            network, settings, (first, second), affinity, pair, vector(past.step_features(i, j))
+        ).item()
 
     logit = link(src, dst, *final)
-    return (logit + link(dst, src, *final[::-1])) / 2 if past.undirected else logit, torch.stack(
-        final
-    ).numpy()
+    if past.undirected:
+        logit = (logit + link(dst, src, *final[::-1])) / 2
+    return logit, torch.stack(final).numpy()
+
+
+def joint_head(network, settings, final, affinity, pair, steps):
+    products = [3 * (affinity[0] @ affinity[1].T).flatten()] if affinity else []
+    product = [final[0] * final[1]] if settings.network.head_product else []
+    return network.head.link(torch.cat([*final, pair, *products, steps, *product]))  # (9)
+
+
+def split_head(network, _, final, affinity, pair, steps):
+    def of_each_end(layer):
+        """The source takes the first half of a layer's output, and the destination the second."""
+        return [layer(embedding).chunk(2)[side] for side, embedding in enumerate(final)]
+
+    fusion, products = network.fusion, []
+    if affinity:
+        one, other = (
+            weights.view(2, 4) @ own
+            for weights, own in zip(of_each_end(fusion.mixtures), affinity, strict=True)
+        )
+        products = [one[0] @ other[0], one[1] @ other[1]]
+    factors = torch.mul(*of_each_end(fusion.factors))
+    hidden = network.head.first(torch.cat([vector(products), factors, pair, steps])) + sum(
+        of_each_end(fusion.share)
+    )
+    return network.head.rest(F.relu(hidden))

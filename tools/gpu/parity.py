@@ -17,7 +17,7 @@ from dtrt.backends.nvidia.gpu import Gpu
 from dtrt.errors import UnavailableError
 from dtrt.scoring.batches import default_threads
 from dtrt.storage.folder import Folder
-from dtrt.storage.graphs import MERGED, OnnxGraphs
+from dtrt.storage.graphs import OnnxGraphs
 from dtrt.storage.manifest import Precision
 from gpu.placement import left_on_cpu
 from timing import distinct_pairs, seconds
@@ -86,7 +86,8 @@ def plain_cuda(folder: Folder) -> Backend:
 
 
 def nodes_on_cpu(model: Path, precision: Precision) -> list[str]:
-    return left_on_cpu(OnnxGraphs.open(Folder.open(model), precision).read(MERGED))
+    parts = OnnxGraphs.open(Folder.open(model), precision).parts()
+    return [node for part in parts for node in left_on_cpu(part.read())]
 
 
 def free_gpu_memory() -> int:

@@ -89,7 +89,7 @@ def _race(backend: Backend, cpu: Runner, graphs: OnnxGraphs, threads: int) -> Ba
 
 def _rate(runner: Runner, graphs: OnnxGraphs, pairs: int) -> float:
     """Pairs a second on a batch whose pairs share a few nodes, as in a ranking."""
-    count = min(runner.batch_pairs, pairs)
+    count = min(runner.batch_size, pairs)
     inputs, _ = graphs.reference(min(count, _RACE_VIEWS // 2))
     for name, array in inputs.items():
         if INPUTS[name].is_per_pair:

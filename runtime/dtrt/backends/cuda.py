@@ -1,4 +1,4 @@
-"""Run the merged graph on ONNX Runtime's CUDA provider: tuned, in lanes, or else as one plain session."""
+"""Run the graphs on ONNX Runtime's CUDA provider: tuned, in lanes, or else as one plain session."""
 
 import contextlib
 import functools
@@ -10,13 +10,14 @@ from typing import Any
 from dtrt.arrays import Tensors
 from dtrt.backends.agreement import verify
 from dtrt.backends.nvidia.gpu import OPENING, Gpu
-from dtrt.backends.nvidia.lane import DeviceArrays
-from dtrt.backends.nvidia.lanes import Lanes
+from dtrt.backends.nvidia.lane import DeviceArrays, OpenNetwork
+from dtrt.backends.nvidia.lanes import open_lanes
 from dtrt.backends.nvidia.streams import Stream
 from dtrt.backends.ort import Session, failing_as, load_session, onnxruntime, session_options
-from dtrt.backends.runner import Backend
+from dtrt.backends.runner import Backend, Runner
+from dtrt.backends.split import open_parts
 from dtrt.errors import BackendError, UnavailableError, missing_extra
-from dtrt.storage.graphs import MERGED, OnnxGraphs
+from dtrt.storage.graphs import OnnxGraphs
 
 PROVIDER = "CUDAExecutionProvider"
 _ERRORS_ONLY = 3
@@ -26,13 +27,12 @@ _log = logging.getLogger(__name__)
 def open_cuda(graphs: OnnxGraphs, threads: int, device: int | None) -> Backend:
     gpu = Gpu(device, "cuda")
     require_provider(gpu)
-    graph = graphs.read(MERGED)
     try:
-        lanes = Lanes(graphs, gpu, lambda stream, *_: BoundSession(graph, stream), threads)
+        runner, passed_over = open_lanes(graphs, gpu, _bound_sessions, threads)
     except BackendError as error:
         reason = error.without_hints
     else:
-        return Backend("cuda", lanes, lanes.passed_over, gpu.number)
+        return Backend("cuda", runner, passed_over, gpu.number)
     plain = open_plain(graphs, gpu)
     _log.warning(
         "The tuned cuda route failed its check here, so the plain one serves: %s.", reason.rstrip(".")
@@ -40,12 +40,19 @@ def open_cuda(graphs: OnnxGraphs, threads: int, device: int | None) -> Backend:
     return Backend("cuda", plain, {"tuned cuda": reason}, gpu.number)
 
 
-def open_plain(graphs: OnnxGraphs, gpu: Gpu) -> Session:
+def _bound_sessions(graphs: OnnxGraphs) -> OpenNetwork:
+    graph = graphs.read()
+    return lambda stream, *_: BoundSession(graph, stream)
+
+
+def open_plain(graphs: OnnxGraphs, gpu: Gpu) -> Runner:
+    return open_parts(graphs, functools.partial(_open_plain_part, gpu))
+
+
+def _open_plain_part(gpu: Gpu, graphs: OnnxGraphs) -> Session:
     with OPENING, gpu.current():
-        session = _PlainSession(
-            cuda_session(graphs.read(MERGED), gpu, session_options()), graphs.gpu_pairs, gpu
-        )
-    verify(graphs, session, session.batch_pairs)
+        session = _PlainSession(cuda_session(graphs.read(), gpu, session_options()), graphs.gpu_batch, gpu)
+    verify(graphs, session, session.batch_size)
     verify(graphs, session, 1)
     return session
 
@@ -113,8 +120,8 @@ class BoundSession:
 
 
 class _PlainSession(Session):
-    def __init__(self, session: Any, batch_pairs: int, gpu: Gpu) -> None:
-        super().__init__(session, batch_pairs)
+    def __init__(self, session: Any, batch_size: int, gpu: Gpu) -> None:
+        super().__init__(session, batch_size)
         self._gpu = gpu
 
     def run_for(self, inputs: Tensors, outputs: list[str]) -> Tensors:

@@ -10,10 +10,12 @@ from typing import Any
 
 from dtrt.arrays import Floats, Tensors
 from dtrt.backends.agreement import verify
+from dtrt.backends.runner import Runner
+from dtrt.backends.split import Table, open_parts, with_own_rows
 from dtrt.errors import BackendError, Hint, UnavailableError
 from dtrt.extras import require
 from dtrt.features.axes import Output
-from dtrt.storage.graphs import MERGED, OnnxGraphs
+from dtrt.storage.graphs import OnnxGraphs
 
 # ONNX Runtime reads this on import, and otherwise reports usage to its maker.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -21,7 +23,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime as onnxruntime
 
 _CPU = "CPUExecutionProvider"
-_CPU_BATCH_BYTES = 28 * 2**20
+_CPU_BATCH_BYTES = {"whole": 28 * 2**20, "nodes": 16 * 2**20, "head": 8 * 2**20}
 
 
 def session_options() -> Any:
@@ -57,15 +59,23 @@ def load_session(graph: bytes, options: Any, provider: str, providers: list[Any]
 
 
 class Session:
-    def __init__(self, session: Any, batch_pairs: int = 1) -> None:
-        self.batch_pairs, self._session = batch_pairs, session
+    def __init__(self, session: Any, batch_size: int = 1) -> None:
+        self.batch_size, self._session = batch_size, session
+        self._on_cpu = session.get_providers()[0] == _CPU
         # A GPU takes one batch at a time. Other threads build features meanwhile.
-        self._turn = contextlib.nullcontext() if session.get_providers()[0] == _CPU else threading.Lock()
+        self._turn = contextlib.nullcontext() if self._on_cpu else threading.Lock()
         self._inputs = [item.name for item in session.get_inputs()]
         self.outputs = [item.name for item in session.get_outputs()]
 
     def run(self, inputs: Tensors, output: Output) -> Floats:
         return self.run_for(inputs, [output])[output]
+
+    def look_up(self, table: Table, inputs: Tensors) -> Floats:
+        # The CPU reads the table where it lies.
+        return self.run(
+            inputs | {"table": table.rows[: table.used]} if self._on_cpu else with_own_rows(table, inputs),
+            "logits",
+        )
 
     def run_for(self, inputs: Tensors, outputs: list[str]) -> Tensors:
         with self._turn, failing_as("failed"):
@@ -73,26 +83,33 @@ class Session:
         return dict(zip(outputs, results, strict=True))
 
 
-def cpu_session(graph: bytes, batch_pairs: int = 1) -> Session:
-    return Session(load_session(graph, session_options(), _CPU, [_CPU]), batch_pairs)
+def cpu_session(graph: bytes, batch_size: int = 1) -> Session:
+    return Session(load_session(graph, session_options(), _CPU, [_CPU]), batch_size)
 
 
-def open_cpu(graphs: OnnxGraphs) -> Session:
-    graph = graphs.read(MERGED)
+def open_cpu(graphs: OnnxGraphs) -> Runner:
+    return open_parts(graphs, open_cpu_part)
+
+
+def open_cpu_part(graphs: OnnxGraphs) -> Session:
+    graph = graphs.read()
     # A batch must be large enough to repay reading the weights, and the Python that holds the GIL.
-    session = cpu_session(graph, graphs.batch_pairs(max(_CPU_BATCH_BYTES, len(graph))))
+    session = cpu_session(graph, graphs.batch_size(max(_CPU_BATCH_BYTES[graphs.part], len(graph))))
     verify(graphs, session)
     return session
 
 
-def open_webgpu(graphs: OnnxGraphs) -> Session:
-    adapter = _webgpu_adapter()
+def open_webgpu(graphs: OnnxGraphs) -> Runner:
+    return open_parts(graphs, functools.partial(_open_webgpu_part, _webgpu_adapter()))
+
+
+def _open_webgpu_part(adapter: Any, graphs: OnnxGraphs) -> Session:
     options = session_options()
     options.add_provider_for_devices([adapter], {})
-    # One graph for the whole chain keeps the tensors between stages on the device.
-    session = Session(load_session(graphs.read(MERGED), options, adapter.ep_name, None), graphs.gpu_pairs)
+    # One graph for a chain of stages keeps the tensors between them on the device.
+    session = Session(load_session(graphs.read(), options, adapter.ep_name, None), graphs.gpu_batch)
     verify(graphs, session)
-    verify(graphs, session, session.batch_pairs)
+    verify(graphs, session, session.batch_size)
     return session
 
 

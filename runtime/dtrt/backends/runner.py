@@ -16,7 +16,8 @@ _ON_A_GPU: "weakref.WeakSet[Runner]" = weakref.WeakSet()
 class Runner(Protocol):
     """Named arrays in, one array out. Threads may share one, and the result is the caller's to keep."""
 
-    batch_pairs: int
+    batch_size: int
+    """The most pairs in a batch. For the part of a network that sees one node, the most views."""
 
     def run(self, inputs: Tensors, output: Output) -> Floats: ...
 

@@ -15,11 +15,12 @@ GAP_OCTAVES = 32
 
 def boundaries(history: History, cutoffs: Ints, grid: Grid, spans: Sequence[float]) -> Ints:
     """(spans + 2, cutoffs) times: each cutoff, each span of snapshots back from it, and the start of history."""
-    return cutoffs - np.minimum(_ticks(grid, spans), cutoffs - history.first_time)
+    return cutoffs - np.minimum(span_ticks(grid, spans), cutoffs - history.first_time)
 
 
 @lru_cache(maxsize=64)
-def _ticks(grid: Grid, spans: Sequence[float]) -> Ints:
+def span_ticks(grid: Grid, spans: Sequence[float]) -> Ints:
+    """(spans + 2, 1): 0, each span of snapshots, and the longest that there can be."""
     exact = (span.as_integer_ratio() for span in map(float, spans))
     # No span is shorter than the log's own step, or it could hold an edge only at cutoffs unlike training's.
     ticks = [max(grid.width * top // bottom, grid.resolution) for top, bottom in exact]

@@ -77,12 +77,22 @@ class FeatureSettings(Section):
     channels: tuple[Channel, ...] = get_args(Channel)
     direction: bool = False
     position: Literal["age", "log_gap"] = "age"
-    occurrence: Literal["activity", "pair", "both"] = "activity"
+    occurrence: Literal["activity", "pair", "both", "window"] = "activity"
     intersect: Literal["sum", "mlp", "gru"] = "sum"
     ages: tuple[int, ...] = tuple(range(1, 257))
     cumulative: bool = False
     summary_spans: tuple[float, ...] = ()
     affinity_width: int = 0
+    step_partners: int = 0
+    joint: bool = True
+
+    @property
+    def counts_edges_since(self) -> bool:
+        """Whether a node's summary says how many of the graph's edges have come since its own.
+
+        Any new edge then outdates every kept state, and under snapshot history it would add nothing to MRR.
+        """
+        return self.joint or self.history == "event"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -91,5 +101,6 @@ class FeatureSettings(Section):
         self.require_rising("ages")
         self.require_at_most(100_000, "ages")
         self.require_at_most(512, "affinity_width")
+        self.require_at_most(32, "step_partners")
         if self.summary_spans:
             self.require_rising("summary_spans")

@@ -5,7 +5,7 @@ import numpy as np
 from dtrt.arrays import Flags, Floats, Ints, Tensors
 from dtrt.features.axes import INPUTS
 from dtrt.features.grid import Grid
-from dtrt.features.scales import GAP_OCTAVES, boundaries, log_count, log_gap
+from dtrt.features.scales import GAP_OCTAVES, boundaries, log_count, log_gap, span_ticks
 from dtrt.features.settings import FeatureSettings
 from dtrt.history import Views
 from dtrt.history.entries import side_of
@@ -56,7 +56,9 @@ class Windows:
             inputs["edge"] = edge[0] if len(edge) == 1 else np.concatenate(edge, axis=2)
         if "position" in channels:
             inputs["positions"] = (self._positions(gaps) * linked).astype(np.int32, copy=False)
-        if "occurrence" in channels:
+        if "occurrence" in channels and settings.occurrence == "window":
+            inputs["occurrence"] = self._within_window(neighbours, gaps, linked)
+        elif "occurrence" in channels:
             inputs["occurrence"] = self._occurrence(views, neighbours, present)
         if "intersect" in channels:
             inputs["neighbours"] = neighbours
@@ -80,6 +82,17 @@ class Windows:
         if width := views.history.feature_width:
             parts.append(latest.features.reshape(-1, width).take(picks, axis=0) * linked[:, :, None])
         return parts
+
+    def _within_window(self, neighbours: Ints, gaps: Ints, linked: Flags) -> Floats:
+        """(views, slots, ages) log1p of the window's own edges with each slot's node. It needs no search."""
+        # With the views last, each operation runs along a long axis.
+        nodes = neighbours.T.copy()
+        counted = (gaps.T.copy() <= span_ticks(self._grid, self._settings.ages)[1:, None]) & linked.T.copy()
+        if not self._settings.cumulative:
+            counted[1:] &= ~counted[:-1]
+        same = nodes[:, None] == nodes
+        counts = np.einsum("ijv,ajv->iav", same.view(np.int8), counted.view(np.int8), dtype=np.int16)
+        return np.ascontiguousarray(log_count(counts).transpose(2, 0, 1))
 
     def _occurrence(self, views: Views, neighbours: Ints, present: Flags) -> Floats:
         history = views.history

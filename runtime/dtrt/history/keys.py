@@ -61,7 +61,12 @@ def locate(values: NDArray[np.integer], wanted: NDArray[np.integer]) -> Ints:
     """The index of each wanted key among distinct sorted values, or len(values) if it is not there."""
     if not len(values):
         return np.zeros(wanted.shape, np.int64)
-    places = values.searchsorted(wanted)
+    if len(values) < _MANY_VALUES or wanted.size < _MANY_SEARCHES:
+        places = values.searchsorted(wanted)
+    else:  # Keys in order follow nearly the same path as the one before, which repays the sort.
+        order = wanted.argsort(axis=None)
+        places = np.empty(wanted.shape, np.int64)
+        places.put(order, values.searchsorted(wanted.take(order)))
     return np.where(values.take(places, mode="clip") == wanted, places, len(values))
 
 

@@ -53,6 +53,12 @@ class Queries(_Rows):
     cutoffs: Ints
     """(pairs,) the tick before which each pair sees edges, and from which their ages count back."""
 
+    @property
+    def is_one_moment(self) -> bool:
+        cutoffs = self.cutoffs
+        is_broadcast = not cutoffs.strides[0]
+        return len(cutoffs) == 1 or is_broadcast or cutoffs.min() == cutoffs.max()
+
     @classmethod
     def at(cls, ends: Ints, cutoff: int) -> Self:
         """Pairs that all have one cutoff."""

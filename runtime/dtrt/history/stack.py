@@ -1,9 +1,10 @@
 """A history as a stack of segments, so that adding edges costs what is added and not what is there."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,8 +14,13 @@ from dtrt.history.keys import changes, pack, ranges
 from dtrt.history.node_features import NodeFeatures
 from dtrt.history.records import Edges
 from dtrt.history.segment import Segment, pair_keys
+from dtrt.history.splicing import SignedSteps, spliced
+from dtrt.history.steps import StepList, Steps
 
 NEVER = np.iinfo(np.int64).max
+
+STEPS: "WeakKeyDictionary[Segment, SignedSteps]" = WeakKeyDictionary()
+"""What each segment adds to the steps, once that has been loaded or asked for. The edges below it never change."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +91,19 @@ class History:
     def survivors(self) -> list[Ints]:
         """For each revoked first contact, how many that still count come before it."""
         return [np.subtract(revoked, np.arange(len(revoked))) for revoked in self.revoked]
+
+    @cached_property
+    def steps(self) -> SignedSteps:
+        for level, segment in self.filled:
+            if segment in STEPS:
+                continue
+            if segment.before is None:
+                STEPS[segment] = [(1, Steps.within(segment))]
+            else:
+                older = replace(self, segments=self.segments[:level])
+                STEPS[segment] = spliced(older, segment.edges, segment.before, segment.before)
+        every = [signed for _, segment in self.filled for signed in STEPS[segment]]
+        return every or [(1, Steps.of(StepList(*np.empty((4, 0), np.int64))))]
 
     def count_before(self, times: Ints) -> Ints:
         """How many edges are strictly earlier than each time."""

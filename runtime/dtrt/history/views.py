@@ -64,8 +64,7 @@ class Views:
     def of(cls, history: History, queries: Queries) -> Self:
         """The distinct views of some queries' ends, sorted by cutoff and then by node."""
         cutoffs = queries.cutoffs
-        is_broadcast = not cutoffs.strides[0]
-        if len(cutoffs) == 1 or is_broadcast or cutoffs.min() == cutoffs.max():
+        if queries.is_one_moment:
             distinct_cutoffs = cutoffs[:1]
             column, node, pairs = distinct_views(None, queries.ends)
         else:

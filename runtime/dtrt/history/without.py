@@ -10,6 +10,7 @@ from dtrt.arrays import Ints
 from dtrt.history import growing
 from dtrt.history.records import Edges
 from dtrt.history.segment import Segment
+from dtrt.history.splicing import SignedSteps, spliced
 from dtrt.history.stack import History
 
 
@@ -33,6 +34,7 @@ def without_each(
             local.revoked,
             whole,
             edges[row[None]],
+            int(positions[row]),
             whole_positions,
         )
 
@@ -43,12 +45,19 @@ class _Without(History):
 
     whole: History
     removed: Edges
+    removed_position: int
     whole_positions: Ints
     """The position in the whole, less that edge, of each edge here."""
 
     @cached_property
     def first_time(self) -> int:
         return self.whole.first_time
+
+    @cached_property
+    def steps(self) -> SignedSteps:
+        position = np.array([self.removed_position])
+        its_own = spliced(self.whole, self.removed, position, position + 1)
+        return [*self.whole.steps, *((-sign, steps) for sign, steps in its_own)]
 
     def count_before(self, times: Ints) -> Ints:
         counts: Ints = self.whole.count_before(times) - (self.removed.times[0] < times)

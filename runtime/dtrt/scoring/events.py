@@ -1,7 +1,5 @@
 """Score rows that are real events. Each sees the earlier ones, as if they had been observed, and none is stored."""
 
-from dataclasses import replace
-
 from dtrt.arrays import Flags, Floats
 from dtrt.errors import Hint, InputError
 from dtrt.live.addition import Addition
@@ -17,10 +15,9 @@ def score_events(predictor: Predictor, events: Addition) -> tuple[Floats, Flags]
     events = events.translated(state.schema)
     fresh = admitted(state, events, allow_gap=True, skip_known=True, again=False)
     unknown: Unknown = {}
-    features = state.features.on(previewed(state, fresh, unknown))
+    predictor = predictor.on(previewed(state, fresh, unknown))
     ends = number_all(state.nodes, events, unknown)[events.edges.ends]
-    queries = features.queries(ends, events.edges.times)
-    predictor = replace(predictor, state=replace(state, features=features))
+    queries = predictor.state.features.queries(ends, events.edges.times)
     return predictor.scores(queries), predictor.cold(queries)
 
 

@@ -1,6 +1,6 @@
 """Why one pair has its score."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,11 @@ import numpy as np
 from dtrt.arrays import Flags, Ints
 from dtrt.errors import InputError
 from dtrt.features.affinity import PARTNERS
-from dtrt.history import Edges, History
+from dtrt.history import Edges, History, Views
 from dtrt.history.without import without_each
 from dtrt.scoring.percentiles import is_reached
 from dtrt.scoring.predictor import Predictor
+from dtrt.storage.state import ModelState
 from dtrt.tables.parsing.ids import read_ids
 
 
@@ -37,6 +38,15 @@ class Neighbour:
 
 
 @dataclass(frozen=True)
+class Step:
+    partner: str
+    """One of the source's last few."""
+    to_dst: int
+    """How often a node went on from that partner to the destination."""
+    from_dst: int
+
+
+@dataclass(frozen=True)
 class Explanation:
     """`str` gives it as text, and `dataclasses.asdict` ready for JSON."""
 
@@ -56,6 +66,8 @@ class Explanation:
     shared_count: int
     shared_neighbours: list[Neighbour]
     influences: list[Influence]
+    steps: list[Step]
+    """Of the newest partner first, and only of those that have any. Empty if the model does not count steps."""
 
     def __str__(self) -> str:
         def edge(one: Edge) -> str:
@@ -74,6 +86,11 @@ class Explanation:
             *(
                 f"  {_shown(one.id)}: {one.edges_with_src:,} with {src}, {one.edges_with_dst:,} with {dst}"
                 for one in self.shared_neighbours
+            ),
+            *(["\nWhat came next, for other edges with the source's last partners:"] if self.steps else []),
+            *(
+                f"  {_shown(one.partner)} then {dst}: {one.to_dst:,}, and {one.from_dst:,} the other way"
+                for one in self.steps
             ),
             "\nEdges whose removal moves the score most:" + ("" if self.influences else " none"),
             *(
@@ -107,11 +124,10 @@ def explain(predictor: Predictor, src: Any, dst: Any, time: Any, top: int) -> Ex
         return first, second, clock.show(edges.times[row])
 
     def score_on(history: History) -> float:
-        changed = replace(state, features=features.on(history))
-        return float(replace(predictor, state=changed).scores(query)[0])
+        return float(predictor.on(history).scores(query)[0])
 
     # The network sees each end's latest edges one by one, and older ones only in counts and in first and last times.
-    reach = max(features.settings.window - 1, PARTNERS)
+    reach = max(features.settings.window - 1, features.settings.step_partners, PARTNERS)
     latest = [one.nonzero()[0][-reach:] for one in touches]
     tried = np.unique(np.concatenate([*latest, contacts[-top:], contacts[:1]]))
     score = float(predictor.scores(query)[0])
@@ -136,7 +152,25 @@ def explain(predictor: Predictor, src: Any, dst: Any, time: Any, top: int) -> Ex
             Neighbour(state.nodes.ids[node], *counts) for node, *counts in shared[:top].tolist()
         ],
         influences=[Influence(*edge(row), other, other - score) for other, row in strongest],
+        steps=_steps(state, int(ends[0]), int(ends[1]), cutoff),
     )
+
+
+def _steps(state: ModelState, src: int, dst: int, cutoff: int) -> list[Step]:
+    last = state.features.settings.step_partners
+    if not last:
+        return []
+    views = Views.of_nodes(state.history, np.array([src]), cutoff)
+    partners = np.array(
+        list(dict.fromkeys(views.latest(last).neighbours[0, : views.count[0]].tolist())), np.int64
+    )
+    ends = np.array([partners, np.full(len(partners), dst)])
+    counts = np.zeros(ends.shape, np.int64)
+    for sign, steps in state.history.steps:
+        rows, groups = steps.find(ends.ravel(), ends[::-1].ravel())
+        counts.flat[rows] += sign * steps.count(groups, np.zeros_like(groups), np.array([cutoff]))
+    found = zip(state.nodes.names(partners), counts[0].tolist(), counts[1].tolist(), strict=True)
+    return [Step(partner, to, back) for partner, to, back in found if to or back]
 
 
 def _shared(edges: Edges, touches: Flags, ends: Ints) -> Ints:

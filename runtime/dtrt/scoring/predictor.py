@@ -1,6 +1,6 @@
 """A network and one state of its history: everything that one call works with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from dtrt.arrays import Flags, Floats, Ints
 from dtrt.backends import Backend
 from dtrt.errors import BackendError
 from dtrt.features.axes import Output
-from dtrt.history import Queries
+from dtrt.history import History, Queries
 from dtrt.scoring.batches import run_pairs
 from dtrt.storage.state import ModelState
 from dtrt.tables.parsing.ticks import read_ticks
@@ -21,6 +21,11 @@ class Predictor:
     state: ModelState
     backend: Backend
     threads: int
+    keeps: bool = True
+
+    def on(self, history: History) -> "Predictor":
+        """The same network on a history that is made up for one call, and so leaves no state behind."""
+        return replace(self, state=replace(self.state, features=self.state.features.on(history)), keeps=False)
 
     def ticks(self, time: Any) -> Ints | None:
         return None if time is None else read_ticks(self.state.schema.clock, time)
@@ -41,7 +46,7 @@ class Predictor:
         if not len(queries):  # Any pair will do to learn the shape of no results.
             return self.run(features.queries(np.zeros((1, 2), np.int64)), output)[:0]
         runner = self.backend.runner_for(len(queries))
-        results = run_pairs(runner, features, queries, output=output, threads=self.threads)
+        results = run_pairs(runner, features, queries, output=output, threads=self.threads, keep=self.keeps)
         if not np.isfinite(results).all():
             raise BackendError(
                 f"Backend {self.backend.name} gave a value that is not finite. Use full precision on the CPU."

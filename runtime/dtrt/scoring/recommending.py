@@ -1,5 +1,6 @@
 """Each source's best destinations, in bounded memory."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,16 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dtrt.arrays import Flags, Floats, Ints
+from dtrt.backends.split import SplitRunner
 from dtrt.errors import InputError
 from dtrt.history import Queries, Views, pack, unpack
 from dtrt.history.keys import changes, ranges, ranks
 from dtrt.schema.nodes import Unknown
-from dtrt.scoring import shortlist
+from dtrt.scoring import retrieval, shortlist
 from dtrt.scoring.predictor import Predictor
 from dtrt.tables.parsing.ids import find_nodes
 from dtrt.tables.readers.queries import for_each_time
 
 _ACTIVE, _ACTIVE_PER_RESULT = 500, 8
+_RECENT_EDGES = 2**17
+# Where the network can retrieve, it fills a share of those places, and fewer of the most active nodes are needed.
+_FAVOURED_SHARE, _ACTIVE_SHARE, _RECENT_SHARE = 0.4, 0.15, 1 / 16
 _WORTH_A_SHORTLIST = 4
 _PAIRS_AT_ONCE = 2**19
 
@@ -55,7 +60,16 @@ class Recommender:
         self.k = min(int(k), size)
         self._active = max(_ACTIVE, _ACTIVE_PER_RESULT * self.k)
         self._exact = exact or size <= _WORTH_A_SHORTLIST * self._active
-        self.pairs_per_source = size if self._exact else self._active + shortlist.NEAR
+        self._near = 1 + shortlist.PARTNERS + shortlist.FOLLOWERS
+        self._favoured, self._recent = 0, _RECENT_EDGES
+        if predictor.state.features.settings.joint:
+            self._near += shortlist.SECOND_HOPS
+        else:
+            self._near += retrieval.NEWCOMERS
+            self._favoured = math.ceil(self._active * _FAVOURED_SHARE)
+            self._active = math.ceil(self._active * _ACTIVE_SHARE)
+            self._recent = int(_RECENT_EDGES * _RECENT_SHARE)
+        self.pairs_per_source = size if self._exact else self._active + self._favoured + self._near
 
     def table(self, src: Any, time: Any) -> tuple[NDArray[np.object_], Floats]:
         """Ids and scores, one row for each source, as wide as the longest."""
@@ -83,26 +97,20 @@ class Recommender:
             skipped = 1 + views.count[views.pairs[:, 0]] * self._exclude_seen
             pool = self._pool(cutoff, self._active + int(skipped.max()))
             widths = np.minimum(skipped + (len(pool) if self._exact else self._active), len(pool))
-            block = (widths + shortlist.NEAR).cumsum() // _PAIRS_AT_ONCE
+            block = (widths + self._favoured + self._near).cumsum() // _PAIRS_AT_ONCE
             for part in np.split(np.arange(len(rows)), changes(block).nonzero()[0])[1:]:
-                row, node = self._pairs(sources[rows[part]], cutoff, pool, widths[part])
+                row, node = self._pairs(sources[rows[part]], cutoff, pool, widths[part], skipped[part])
                 yield self._best(rows[part], sources[rows[part]], cutoff, row, node)
 
     def _pool(self, cutoff: int, wanted: int) -> Ints:
         """Every candidate if the search is exact, and otherwise at least the most active `wanted`, in that order."""
         active = np.empty(0, np.int64)
         if not self._exact:
-            active = shortlist.most_active(self._history, cutoff)
+            active = shortlist.most_active(self._history, cutoff, self._recent)
             active = active[self._eligible(active)]
             if len(active) >= wanted:
                 return active
-        every = self._given
-        if every is None:
-            every = self._is_item.nonzero()[0] if self._nodes.bipartite else np.arange(len(self._nodes))
-        edges = self._history.totals(every, np.zeros(len(every), np.int64), np.array([[cutoff]]))[0]
-        if self._given is None:  # A node that first appears later is no candidate yet.
-            known = (edges > 0) | self._predictor.state.has_features(every)
-            every, edges = every[known], edges[known]
+        every, edges = retrieval.destinations(self._predictor.state, cutoff, self._given)
         if self._exact:
             return every
         rest = every[np.argsort(-edges, kind="stable")]
@@ -118,18 +126,34 @@ class Recommender:
         known = nodes < len(self._nodes)
         return known & self._is_item.take(nodes, mode="clip") if self._nodes.bipartite else known
 
-    def _pairs(self, sources: Ints, cutoff: int, pool: Ints, widths: Ints) -> tuple[Ints, Ints]:
+    def _pairs(
+        self, sources: Ints, cutoff: int, pool: Ints, widths: Ints, skipped: Ints
+    ) -> tuple[Ints, Ints]:
         """The rows of the sources and their candidates, sorted."""
         row = np.arange(len(sources)).repeat(widths)
         row, node = self._allowed(sources, cutoff, row, pool[ranges(np.zeros_like(widths), widths)])
         if self._exact:
             return row, node
         leading = ranks(changes(row)) < self._active
-        more_rows, more = shortlist.near(self._history, sources, cutoff)
+        more_rows, more = map(np.concatenate, zip(*self._suggested(sources, cutoff, skipped), strict=True))
         eligible = self._eligible(more)
         more_rows, more = self._allowed(sources, cutoff, more_rows[eligible], more[eligible])
         keys = np.sort(np.concatenate([pack(row[leading], node[leading]), pack(more_rows, more)]))
         return unpack(keys[changes(keys)])
+
+    def _suggested(self, sources: Ints, cutoff: int, skipped: Ints) -> Iterator[tuple[Ints, Ints]]:
+        """Each source's own part of the shortlist."""
+        state = self._predictor.state
+        around = shortlist.Around(self._history, sources, cutoff)
+        yield around.partners()
+        if last := state.features.settings.step_partners:
+            yield around.followers(last)
+        runner = self._predictor.backend.runner_for(len(sources) * self.pairs_per_source)
+        if isinstance(runner, SplitRunner):
+            counts = self._favoured + np.minimum(skipped, shortlist.PARTNERS)
+            yield retrieval.favoured(runner, state, sources, cutoff, counts, self._given)
+        else:
+            yield around.second_hops()
 
     def _allowed(self, sources: Ints, cutoff: int, row: Ints, node: Ints) -> tuple[Ints, Ints]:
         kept = (node != sources[row]) | (self._given is not None)

@@ -37,7 +37,12 @@ _BROUGHT = {
         "vectors_signs front encoder head merged",
     },
     2: {"file": "observed"},
-    3: {"section": "previous_files", "file": "previous tombstones"},
+    3: {
+        "section": "previous_files",
+        "setting": "joint step_partners factors epoch_growth annealing retrieval_loss",
+        "choice": "occurrence=window",
+        "file": "previous tombstones fusion steps_pairs steps_keys steps_starts steps_paced",
+    },
 }
 NEWEST_FORMAT = max(_BROUGHT)
 _FORMAT_OF = {

@@ -1,8 +1,8 @@
 """One precision's ONNX graphs, and the reference results that any backend must reproduce."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import safetensors.numpy
@@ -10,13 +10,27 @@ import safetensors.numpy
 from dtrt.arrays import Tensors
 from dtrt.errors import FolderError
 from dtrt.features import FeatureBuilder
-from dtrt.features.axes import INPUTS, OUTPUTS, largest_axes, pad
+from dtrt.features.axes import (
+    INPUTS,
+    NODE_OUTPUTS,
+    OUTPUTS,
+    PAIR_OUTPUTS,
+    SIDES,
+    Output,
+    as_table,
+    pad,
+    table_rows,
+)
 from dtrt.features.made_up import made_up_inputs
 from dtrt.storage.folder import Folder
 from dtrt.storage.manifest import Precision, Shapes
 
 REFERENCE = "reference.safetensors"
-MERGED = "merged"
+MERGED, FUSION, HEAD = "merged", "fusion", "head"
+
+_OUTPUTS: dict[str, tuple[Output, ...]] = {"whole": PAIR_OUTPUTS, "nodes": NODE_OUTPUTS, "head": ("logits",)}
+_COUNTED = {"whole": "pairs", "nodes": "present", "head": "rows"}
+_HEAD_ROWS = 6  # The head's working memory for one pair, in rows of its table.
 _MADE_UP = {"pairs": "made up"}
 _REFERENCE_PAIRS = 24
 _MAX_BATCH_PAIRS = 2**16
@@ -52,6 +66,8 @@ class OnnxGraphs:
     stages: dict[str, Shapes]
     """In running order, each graph's input shapes."""
     pair_bytes: int
+    part: Literal["whole", "nodes", "head"] = "whole"
+    """A network whose encoders see one node runs in two parts. A batch of `nodes` counts views, and not pairs."""
 
     @classmethod
     def open(cls, folder: Folder, precision: Precision = "fp32") -> Self:
@@ -61,49 +77,86 @@ class OnnxGraphs:
             raise FolderError(f"{folder.path} has no {precision} graphs for its weights. Run `{command}`.")
         return cls(folder, precision, export.graphs, export.pair_bytes)
 
-    def read(self, graph: str) -> bytes:
-        return self.folder.read(graph_file(graph, self.precision))
+    def parts(self) -> list["OnnxGraphs"]:
+        """What is run on its own: the whole network, or else the stages for one node, and then the head."""
+        if FUSION not in self.stages:
+            return [self]
+        *for_nodes, head = self.stages.items()
+        return [
+            replace(self, stages=dict(for_nodes), pair_bytes=self.pair_bytes // 2, part="nodes"),
+            replace(self, stages=dict([head]), pair_bytes=_HEAD_ROWS * self.row_bytes, part="head"),
+        ]
 
-    def batch_pairs(self, budget_bytes: int) -> int:
+    def read(self) -> bytes:
+        """One of `parts`, as a single graph."""
+        return self.folder.read(graph_file(HEAD if self.part == "head" else MERGED, self.precision))
+
+    @property
+    def row_bytes(self) -> int:
+        """Of one row of the head's table."""
+        return 4 * int(self.stages[HEAD]["table"][1])
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        return _OUTPUTS[self.part]
+
+    @property
+    def counted(self) -> str:
+        """An input whose length is the size of the batch."""
+        return _COUNTED[self.part]
+
+    def batch_size(self, budget_bytes: int) -> int:
         return min(max(budget_bytes // self.pair_bytes, 1), _MAX_BATCH_PAIRS)
 
     @property
-    def gpu_pairs(self) -> int:
-        return min(self.batch_pairs(_GPU_BATCH_BYTES), _MAX_GPU_PAIRS)
+    def gpu_batch(self) -> int:
+        return min(self.batch_size(_GPU_BATCH_BYTES), _MAX_GPU_PAIRS)
 
-    def sizes(self, pairs: int) -> dict[int | str, int]:
-        return largest_axes(pairs, self.folder.manifest.settings["window"])
+    def sizes(self, count: int) -> dict[int | str, int]:
+        """The most that each dynamic axis can be in a batch of this size."""
+        views = count if self.part == "nodes" else 2 * count
+        window = self.folder.manifest.settings["window"]
+        return {"pairs": count, "views": views, "slots": window, "rows": SIDES * views}
 
-    def input_shapes(self, pairs: int) -> dict[str, tuple[int, ...]]:
-        """The largest shapes that the network's inputs can have in a batch of so many pairs."""
+    def input_shapes(self, count: int) -> dict[str, tuple[int, ...]]:
+        """The largest shapes that the inputs can have in a batch of this size."""
         return {
-            name: shape_at(axes, self.sizes(pairs))
+            name: shape_at(axes, self.sizes(count))
             for inputs in self.stages.values()
             for name, axes in inputs.items()
             if name in INPUTS
         }
 
-    def reference(self, pairs: int | None = None, first: int = 0) -> tuple[Tensors, Tensors]:
-        """Reference pairs as the network's inputs, which no new history can outdate, and PyTorch's outputs.
+    def reference(self, count: int | None = None, first: int = 0) -> tuple[Tensors, Tensors]:
+        """Reference pairs as the inputs, which no new history can outdate, and PyTorch's outputs.
 
-        With `pairs`, they are repeated from the `first` to make the largest batch of that many.
+        With a `count`, they are repeated from the `first` to make the largest batch of that size.
         """
-        kept, outputs = self._stored_reference
-        if pairs is None:
-            return dict(kept), dict(outputs)
-        rows = (first + np.arange(pairs)) % len(kept["pairs"])
-        views = kept["pairs"][rows].ravel()
+        kept, every = self._stored_reference
+        outputs: Tensors = {name: every[name] for name in self.outputs}
+        if count is None:
+            return dict(kept), outputs
+        rows = (first + np.arange(count)) % len(kept[self.counted])
+        views = rows if self.part == "nodes" else kept["pairs"][rows].ravel()
         inputs = {}
-        for name, shape in self.input_shapes(pairs).items():
+        for name, shape in self.input_shapes(count).items():
+            if name == "table":
+                inputs[name] = kept[name].reshape(-1, SIDES * shape[1])[views].reshape(shape)
+                continue
             inputs[name] = np.empty(shape, kept[name].dtype)
             pad(inputs[name], name, kept[name].take(rows if INPUTS[name].is_per_pair else views, axis=0))
-        inputs["pairs"][:] = np.arange(2 * pairs).reshape(pairs, 2)  # Each end has a view of its own.
+        if self.part != "nodes":  # Each end has a view of its own.
+            inputs["pairs"] = np.arange(2 * count, dtype=np.int32).reshape(count, 2)
+            inputs["rows"] = table_rows(inputs["pairs"], self.folder.manifest.schema.undirected)
         return inputs, {name: array[rows] for name, array in outputs.items()}
 
     @cached_property
     def _stored_reference(self) -> tuple[Tensors, Tensors]:
         inputs = safetensors.numpy.load(self.folder.read(REFERENCE))
-        return inputs, {output: inputs.pop(output) for output in OUTPUTS}
+        outputs: Tensors = {output: inputs.pop(output) for output in OUTPUTS if output in inputs}
+        if "states" in outputs:
+            inputs["table"] = as_table(outputs["states"])
+        return inputs, outputs
 
 
 def shape_at(axes: list[int | str], sizes: dict[int | str, int]) -> tuple[int, ...]:

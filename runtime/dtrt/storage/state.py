@@ -11,6 +11,8 @@ from dtrt.arrays import Flags, Ints, Tensors
 from dtrt.features import FeatureBuilder
 from dtrt.features.affinity import NodeVectors
 from dtrt.history import History, NodeFeatures, Segment
+from dtrt.history.stack import STEPS
+from dtrt.history.steps import Steps
 from dtrt.schema import Schema
 from dtrt.schema.nodes import Nodes
 from dtrt.storage.calibration import Calibration
@@ -22,7 +24,7 @@ from dtrt.storage.tombstones import TOMBSTONES, Tombstones
 from dtrt.storage.writing import Content, Draft
 
 _IDS = "ids.json"
-_HISTORY, _VECTORS = "history_", "vectors_"
+_HISTORY, _VECTORS, _STEPS = "history_", "vectors_", "steps_"
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,10 +82,11 @@ class ModelState:
         settings = manifest.feature_settings
         index = arrays(_HISTORY)
         node_features = NodeFeatures(index.pop("node_features"))
+        segment = Segment.from_arrays(index, undirected=schema.undirected)
+        if steps := arrays(_STEPS):
+            STEPS[segment] = [(1, Steps.from_arrays(steps, segment.times))]
         features = FeatureBuilder(
-            History.of(
-                (Segment.from_arrays(index, undirected=schema.undirected),), node_features, len(nodes)
-            ),
+            History.of((segment,), node_features, len(nodes)),
             manifest.grid,
             settings,
             NodeVectors(**arrays(_VECTORS)) if settings.affinity_width else None,
@@ -140,6 +143,9 @@ class ModelState:
             files["is_item.npy"] = self.nodes.is_item(0, len(trained))
         if self.features.vectors:
             files |= {f"{_VECTORS}{name}.npy": array for name, array in vars(self.features.vectors).items()}
+        if self.features.settings.step_partners and len(self.history.segments[0]):
+            _, steps = self.history.steps[0]
+            files |= {f"{_STEPS}{name}.npy": array for name, array in steps.arrays().items()}
         if self.tombstones.forgets:
             files[TOMBSTONES] = self.tombstones.to_bytes()
         index = self.history.segments[0].arrays() | {"node_features": trained}

@@ -7,8 +7,8 @@ from click.testing import CliRunner
 
 from dtrt import BackendError, InputError, Scorer
 from dtrt.backends import choice, cuda, ort
-from dtrt.backends.nvidia.lanes import Lanes
 from dtrt.cli import main
+from tests.support.fake_gpu import is_on_gpu
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def no_other_gpu(monkeypatch):
 @pytest.mark.usefixtures("no_other_gpu", "gpu")
 @pytest.mark.parametrize(("gpu_rate", "chosen"), [(100, "tensorrt"), (1.5, "cpu")])
 def test_auto_takes_the_faster(own_model, monkeypatch, gpu_rate, chosen):
-    monkeypatch.setattr(choice, "_rate", lambda runner, *_: gpu_rate if isinstance(runner, Lanes) else 1)
+    monkeypatch.setattr(choice, "_rate", lambda runner, *_: gpu_rate if is_on_gpu(runner) else 1)
     assert Scorer.load(own_model, threads=2).backend == chosen
 
 
@@ -32,7 +32,7 @@ def slow_to_reply(monkeypatch):
     """The GPU takes as long to reply as the CPU takes for 1,000 pairs."""
 
     def rate(runner, _, pairs):
-        return pairs / (0.01 + pairs / 1e9) if isinstance(runner, Lanes) else 1e5
+        return pairs / (0.01 + pairs / 1e9) if is_on_gpu(runner) else 1e5
 
     monkeypatch.setattr(choice, "_rate", rate)
 
@@ -73,7 +73,7 @@ def test_a_named_backend_that_cannot_run_is_an_error(own_model, gpu, no_other_gp
 @pytest.mark.parametrize("fault", ["no memory", "no runtime", "in the race"])
 def test_auto_takes_the_cpu_when_the_gpu_fails(own_model, gpu, monkeypatch, fault):
     def rate(runner, *_):
-        if isinstance(runner, Lanes):
+        if is_on_gpu(runner):
             raise BackendError("it ran out of memory")
         return 1
 

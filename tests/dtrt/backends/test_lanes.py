@@ -11,13 +11,14 @@ from click.testing import CliRunner
 import dtformer
 from dtrt import BackendError, InputError, Scorer
 from dtrt.backends import NVIDIA, choice
-from dtrt.backends.nvidia import lanes
-from dtrt.backends.nvidia.lanes import Lanes
+from dtrt.backends.nvidia import lane, lanes
+from dtrt.backends.nvidia.streams import Stream
 from dtrt.cli import main
 from dtrt.errors import UnavailableError
 from dtrt.storage.folder import Folder
 from dtrt.storage.graphs import OnnxGraphs
 from tests.support.commands import assert_one_line_error
+from tests.support.fake_gpu import is_on_gpu
 from tests.support.models import QUICK
 
 MANY = np.random.default_rng(0).integers(200, size=(2, 12_000))
@@ -38,16 +39,37 @@ def cpu(model):
     return Scorer.load(model, "cpu")
 
 
-def network_runs(gpu):
-    return gpu.calls["run_with_iobinding"] + gpu.calls["execute_async_v3"] // 4
-
-
-def test_a_call_allocates_nothing_and_copies_once_each_way(load, gpu, log):
+def test_a_call_allocates_nothing_and_each_part_copies_once_each_way(load, gpu, log):
     scorer = load(threads=1)
     gpu.calls.clear()
     scorer.score(*log[0][-700:].T, log[1][-700:])
     assert not [name for name in gpu.calls if "alloc" in name.lower() or "create" in name.lower()]
-    assert (gpu.calls["cuMemcpyHtoDAsync"], network_runs(gpu), gpu.calls["cuMemcpyDtoHAsync"]) == (1, 1, 1)
+    assert (gpu.calls["cuMemcpyHtoDAsync"], gpu.calls["cuMemcpyDtoHAsync"]) == (2, 2)
+
+
+def test_states_go_to_the_gpu_once_and_follow_the_history(load, gpu, own_model, log, monkeypatch):
+    scorer, cpu, pairs, sent = load(threads=1), Scorer.load(own_model, "cpu"), MANY[:, :1000], []
+    upload = Stream.upload
+    monkeypatch.setattr(
+        Stream, "upload", lambda self, to, host: sent.append(host.nbytes) or upload(self, to, host)
+    )
+    time = int(log[1][-1]) + 10**6
+    scorer.score(*pairs, time)
+    sent.clear()
+    np.testing.assert_allclose(scorer.score(*pairs, time), cpu.score(*pairs, time), atol=1e-5)
+    own_inputs = scorer.state.features.build_pairs(scorer.predictor.queries(*pairs, time))
+    assert sent == [pytest.approx(sum(one.nbytes for one in own_inputs.values()) + 1000 * 8, abs=1000)]
+
+    for change in (lambda one: one.observe([1, 2], [3, 4], time - 10**6), lambda one: one.forget(5)):
+        change(scorer)
+        scorer.save()
+        cpu.refresh()
+        np.testing.assert_allclose(scorer.score(*pairs, time), cpu.score(*pairs, time), atol=1e-5)
+
+
+def test_a_table_that_has_outgrown_the_gpus_copy_sends_each_batch_its_rows(load, cpu, monkeypatch):
+    monkeypatch.setattr(lane, "table_capacity", lambda *_: 50)
+    np.testing.assert_allclose(load(threads=1).score(*MANY[:, :1000]), cpu.score(*MANY[:, :1000]), atol=1e-5)
 
 
 def test_closing_gives_everything_back(load, gpu):
@@ -72,19 +94,25 @@ def test_small_batches_are_replayed_if_that_works(load, gpu, cpu, log, fault):
         query = *log[0][rows].T, log[1][rows]
         np.testing.assert_allclose(scorer.score(*query), cpu.score(*query), atol=1e-5)
         np.testing.assert_allclose(scorer.embed(*query), cpu.embed(*query), atol=1e-5)
-    assert (gpu.calls["cuGraphLaunch"], network_runs(gpu)) == ((0, 8) if fault else (8, 0))
+    plain_runs = gpu.calls["run_with_iobinding"] + gpu.calls["execute_async_v3"]
+    assert (gpu.calls["cuGraphLaunch"], bool(plain_runs)) == ((0, True) if fault else (12, False))
 
 
 def test_each_bucket_and_the_largest_batch_are_checked_at_load(load, monkeypatch):
     checked, verify = [], lanes.verify
 
     def watching(exported, runner, pairs, first=0):
-        checked.append((runner.batch_pairs, pairs))
+        checked.append((runner.batch_size, pairs))
         verify(exported, runner, pairs, first)
 
     monkeypatch.setattr(lanes, "verify", watching)
-    largest = load(threads=2).predictor.backend.runner.batch_pairs
-    assert checked == [(size, pairs) for size in (8, 64, 512, largest, largest) for pairs in (size, 1)]
+    runner = load(threads=2).predictor.backend.runner
+    nodes, head = ((8, 64, 512, part.batch_size, part.batch_size) for part in (runner.nodes, runner.head))
+    # The head's last check is of looking its rows up.
+    assert checked == [
+        *((size, count) for size in nodes for count in (size, 1)),
+        *((size, count) for size in head for count in (size, 1, 1)),
+    ]
 
 
 def test_a_gpu_that_fails_only_on_large_batches_is_refused_at_load(load, gpu):
@@ -97,7 +125,8 @@ def test_a_gpu_that_fails_only_on_large_batches_is_refused_at_load(load, gpu):
 def test_no_batch_has_more_ends_than_a_grid_has_blocks(model, monkeypatch):
     monkeypatch.setattr("dtrt.storage.graphs._GPU_BATCH_BYTES", 2**40)
     graphs = OnnxGraphs.open(Folder.open(model))
-    assert 60_000 < max(shape[0] for shape in graphs.input_shapes(graphs.gpu_pairs).values()) <= 65_535
+    assert 60_000 < 2 * graphs.gpu_batch <= 65_535
+    assert [part.gpu_batch for part in graphs.parts()] == [graphs.gpu_batch] * 2
 
 
 def test_threads_keep_several_streams_busy(load, gpu, cpu):
@@ -131,7 +160,7 @@ def test_a_retrained_model_stays_on_its_gpu_and_a_pickled_one_chooses_anew(
     gpu, own_model, log_file, monkeypatch
 ):
     gpu.driver.select(1)
-    monkeypatch.setattr(choice, "_rate", lambda runner, *_: 1e9 if isinstance(runner, Lanes) else 1)
+    monkeypatch.setattr(choice, "_rate", lambda runner, *_: 1e9 if is_on_gpu(runner) else 1)
     scorer, automatic = Scorer.load(own_model, "cuda"), Scorer.load(own_model)
     assert automatic.device == 1
     dtformer.train(log_file, own_model, **QUICK | {"epoch_edges": 64, "overwrite": True})

@@ -53,13 +53,13 @@ def test_unlike_gpus_that_share_a_folder_keep_each_others_engines(own_model, gpu
     for device in (0, 1, 0, 1):
         Scorer.load(own_model, "tensorrt", device=device)
     assert gpu.trt.built_on == ["0", "1"]
-    assert len(list(own_model.glob("*.engine"))) == 8
+    assert len(list(own_model.glob("*.engine"))) == 10
 
 
 def test_the_builder_sees_only_the_chosen_one_of_the_visible_gpus(own_model, gpu, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1, 0")
     result = CliRunner().invoke(main, ["build", "--model", str(own_model), "--device", "1"])
-    assert result.stdout.count("L4-sm89-58") == 4
+    assert result.stdout.count("L4-sm89-58") == 5
     assert gpu.trt.built_on == ["0"]
 
 
@@ -67,7 +67,7 @@ def test_only_rtx_builds_without_a_gpu(own_model, gpu):
     gpu.driver.cards, build = [], ["build", "--model", str(own_model)]
     assert_one_line_error(CliRunner().invoke(main, build), "Run `dtrt build` on the serving host")
     gpu.use_rtx()
-    assert CliRunner().invoke(main, build).stdout.count("portable") == 4
+    assert CliRunner().invoke(main, build).stdout.count("portable") == 5
 
 
 @pytest.mark.parametrize("error", [1e-2, np.nan])
@@ -111,7 +111,7 @@ def test_a_full_gpu_is_no_reason_to_build_again(own_model, gpu):
 
 def test_a_lanes_engines_share_one_workspace(own_model, gpu):
     scorer = Scorer.load(own_model, "tensorrt", threads=3)
-    workspace = WORKSPACE_PER_ROW * 2 * scorer.predictor.backend.runner.batch_pairs
+    workspace = WORKSPACE_PER_ROW * scorer.predictor.backend.runner.nodes.batch_size
     assert [len(block) for block in gpu.driver.memory.values()].count(workspace) == 3
 
 
@@ -133,7 +133,7 @@ def test_rtx_compiles_each_engine_once_and_captures_its_best_kernels(own_model, 
     gpu.use_rtx()
     scorer = Scorer.load(own_model, "tensorrt", threads=3)
     scorer.score(*log[0].T)
-    assert (gpu.trt.compiles, gpu.trt.slow_captures, scorer.passed_over) == (4, 0, {})
+    assert (gpu.trt.compiles, gpu.trt.slow_captures, scorer.passed_over) == (5, 0, {})
 
 
 def test_rtx_builds_for_turing_apart_and_builds_nothing_for_a_gpu_it_leaves_out(own_model, gpu):
@@ -155,7 +155,7 @@ def test_the_real_rtx_builder_makes_other_engines_for_turing(own_model):
     graphs = OnnxGraphs.open(Folder.open(own_model), "fp16")
     for gpu, for_turing in ((SimpleNamespace(number=0, capability=(7, 5)), True), (None, False)):
         plans = engines.Engines(graphs, gpu).build().values()
-        assert [b"sm75" in plan for plan in plans] == [for_turing] * 4
+        assert [b"sm75" in plan for plan in plans] == [for_turing] * 5
 
 
 def test_a_driver_too_old_for_this_tensorrt_is_told_the_way_out(own_model, gpu):

@@ -12,6 +12,7 @@ import safetensors.numpy
 
 import dtformer
 from dtrt import FolderError, Scorer
+from dtrt.features.axes import OUTPUTS
 from dtrt.storage.folder import Folder
 from dtrt.storage.graphs import REFERENCE
 from dtrt.storage.manifest import OldForget
@@ -63,7 +64,7 @@ def test_the_previous_model_keeps_nothing_that_the_new_log_left_out(own_model, l
 
 def reference_inputs(folder):
     tensors = safetensors.numpy.load(folder.read(REFERENCE))
-    return {name: array for name, array in tensors.items() if name not in ("logits", "embeddings")}
+    return {name: array for name, array in tensors.items() if name not in OUTPUTS}
 
 
 def test_the_reference_pairs_owe_nothing_to_the_log(log, tmp_path):
@@ -96,10 +97,7 @@ def old_folder(log, tmp_path):
     table.loc[::50, "src"] = "mallory"
     dtformer.train(table, path := tmp_path / "model", **BRIEF)
     forget = OldForget([text_hashes(["mallory"]).tolist(), []], None)
-    assert (
-        publish(path, Draft(replace(Folder.open(path).manifest, forgotten=[forget]))).manifest.format_version
-        == 1
-    )
+    assert publish(path, Draft(replace(Folder.open(path).manifest, forgotten=[forget]))).manifest.forgotten
     return path, table
 
 

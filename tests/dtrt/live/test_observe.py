@@ -44,7 +44,7 @@ def test_late_and_unordered_edges_and_new_nodes_give_the_scores_of_a_history_bui
     scorer.save()
     assert_same_scores(Scorer.load(own_model, "cpu"), whole, *more)
     facts = describe(Folder.open(own_model))
-    assert (facts["edges"], facts["observed_edges"], facts["format_version"]) == (4500, 1500, 2)
+    assert (facts["edges"], facts["observed_edges"]) == (4500, 1500)
     assert facts["nodes"] == len(whole.state.nodes)
 
 

@@ -15,7 +15,7 @@ import pytest
 
 from dtrt import BackendError, DtrtError, FolderError, Scorer
 from dtrt.backends import choice
-from dtrt.backends.nvidia.lanes import Lanes
+from tests.support.fake_gpu import is_on_gpu
 from tests.support.live import later_edges
 
 forking = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -99,7 +99,7 @@ def test_a_fork_works_even_while_another_thread_observes_and_saves_nothing_twice
 
 @forking
 def test_after_a_fork_auto_leaves_the_gpu_and_a_named_gpu_says_why_not(own_model, gpu, monkeypatch):
-    monkeypatch.setattr(choice, "_rate", lambda runner, *_: 1e9 if isinstance(runner, Lanes) else 1)
+    monkeypatch.setattr(choice, "_rate", lambda runner, *_: 1e9 if is_on_gpu(runner) else 1)
     auto, named = Scorer.load(own_model), Scorer.load(own_model, "tensorrt")
     assert auto.backend == "tensorrt"
     assert in_fork(lambda: (auto.backend, auto.score(1, 2)[0])) == ("cpu", pytest.approx(auto.score(1, 2)[0]))

@@ -12,6 +12,7 @@ import pytest
 
 from dtrt.backends import cuda
 from dtrt.backends.nvidia import gpu as nvidia
+from dtrt.backends.nvidia.lanes import Lanes
 from dtrt.backends.ort import onnxruntime
 from dtrt.backends.tensorrt import engines
 from dtrt.storage import graphs
@@ -21,6 +22,10 @@ from tests.support.fake_gpu.provider import Provider
 from tests.support.fake_gpu.tensorrt import TensorRT
 
 BATCH_BYTES = 6 * 2**20  # More than the largest bucket, and quick to check on a CPU.
+
+
+def is_on_gpu(runner):
+    return isinstance(getattr(runner, "head", runner), Lanes)
 
 
 class FakeGpu:

@@ -50,19 +50,20 @@ class Session:
         return Binding(self.device)
 
     def _begin(self, shapes):
+        """No kernel runs over the rows of the table, which are only gathered."""
         self.driver.select(self.device)  # The real one leaves the thread there too.
         self.driver.used.add(self.device)
         if max(shape[0] for shape in shapes) > self.driver.grid_limit:
             raise RuntimeError("CUDA error cudaErrorInvalidConfiguration:\ninvalid configuration argument")
 
     def run(self, outputs, inputs):
-        self._begin(array.shape for array in inputs.values())
+        self._begin(array.shape for name, array in inputs.items() if name != "table")
         return [result + self.driver.error for result in self.on_cpu.run(outputs, inputs)]
 
     def run_with_iobinding(self, binding, options):
         driver, inputs, outputs = self.driver, dict(binding.inputs), dict(binding.outputs)
         self.provider.calls["run_with_iobinding"] += 1
-        self._begin(shape for _, shape, _ in inputs.values())
+        self._begin(shape for name, (_, shape, _) in inputs.items() if name != "table")
 
         def run():
             arrays = {name: driver.array(*place) for name, place in inputs.items()}

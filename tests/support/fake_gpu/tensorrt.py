@@ -12,6 +12,11 @@ RTX_RUNS_ON = {(8, 0), (8, 6), (8, 9), (12, 0)}
 WORKSPACE_PER_ROW = 1024
 
 
+def most_rows(shapes):
+    """No kernel runs over the rows of the table, which are only gathered."""
+    return max(shape[0] for name, shape in shapes.items() if name != "table")
+
+
 class TensorRT:
     def __init__(self, real, driver, calls):
         self.real, self.driver, self.calls = real, driver, calls
@@ -81,7 +86,9 @@ class Engine:
         model = onnx.load_from_string(graph).graph
         self.tensors = {value.name: value.type.tensor_type for value in (*model.input, *model.output)}
         self.num_io_tensors = len(self.tensors)
-        self.device_memory_size_v2 = WORKSPACE_PER_ROW * max(high[0] for *_, high in profile.values())
+        self.device_memory_size_v2 = WORKSPACE_PER_ROW * most_rows(
+            {name: high for name, (*_, high) in profile.items()}
+        )
 
     def dtype(self, name):
         return onnx.helper.tensor_dtype_to_np_dtype(self.tensors[name].elem_type)
@@ -137,7 +144,7 @@ class Context:
 
     @property
     def rows(self):
-        return max(shape[0] for shape in self.shapes.values())
+        return most_rows(self.shapes)
 
     def update_device_memory_size_for_shapes(self):
         return (

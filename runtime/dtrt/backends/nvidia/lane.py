@@ -10,7 +10,9 @@ from typing import Protocol
 import numpy as np
 
 from dtrt.arrays import Floats, Tensors
+from dtrt.backends.nvidia.mirror import Mirror
 from dtrt.backends.nvidia.streams import DeviceArray, Stream, aligned_size
+from dtrt.backends.split import Table, table_capacity, with_own_rows
 from dtrt.features.axes import Output, pad
 from dtrt.storage.graphs import OnnxGraphs
 
@@ -21,7 +23,7 @@ class DeviceNetwork(Protocol):
     """What TensorRT and ONNX Runtime each give a lane: the network, from device memory to device memory."""
 
     def bind(self, arrays: DeviceArrays) -> None:
-        """Say where the inputs and both outputs of the next runs are."""
+        """Say where the inputs and outputs of the next runs are."""
 
     def enqueue(self, *, capturing: bool = False) -> None:
         """Put one run on the stream. While it is being captured, nothing may wait for the stream."""
@@ -34,48 +36,63 @@ OpenNetwork = Callable[[Stream, DeviceArrays, bool], DeviceNetwork]
 
 
 class Lane:
-    """Takes up to `pairs` pairs. A `replayed` lane pads each batch to that size, and runs it as one CUDA graph."""
+    """Takes a batch of up to `size`. A `replayed` lane pads each batch to that, and runs it as one CUDA graph."""
 
     def __init__(
-        self, stream: Stream, graphs: OnnxGraphs, open_network: OpenNetwork, pairs: int, *, replayed: bool
+        self, stream: Stream, graphs: OnnxGraphs, open_network: OpenNetwork, size: int, *, replayed: bool
     ) -> None:
-        self.batch_pairs, self._stream = pairs, stream
+        self.batch_size, self._stream, self._counted = size, stream, graphs.counted
         inputs, outputs = graphs.reference(1)
         self._dtypes = {name: array.dtype for name, array in inputs.items()}
-        self._largest = graphs.input_shapes(pairs)
+        self._largest = graphs.input_shapes(size)
         input_size = sum(aligned_size(shape, self._dtypes[name]) for name, shape in self._largest.items())
         self._pinned_inputs = stream.pin(input_size)
         self._device_inputs = stream.allocate(input_size)
+
         self._outputs: DeviceArrays = {}
         for name, array in outputs.items():
-            shape = (pairs, *array.shape[1:])
+            shape = (size, *array.shape[1:])
             self._outputs[name] = DeviceArray(
                 stream.allocate(aligned_size(shape, array.dtype)), shape, array.dtype
             )
         self._pinned_output = stream.pin(
             max(aligned_size(one.shape, one.dtype) for one in self._outputs.values())
         )
+        self._mirror = None
+        if graphs.part == "head" and not replayed:
+            rows = table_capacity(graphs.folder.manifest.nodes, graphs.row_bytes)
+            self._mirror = Mirror(stream, rows * graphs.row_bytes, self._pinned_inputs)
 
         self._full = self._lay_out(self._largest)
         self._network = open_network(stream, self._full[0], replayed)
         stream.on_close(self._network.close)
         self._replay: Callable[[], None] | None = None
         if replayed:
-            full_batch = graphs.reference(pairs)[0]
+            full_batch = graphs.reference(size)[0]
             for _ in range(2):  # The first runs allocate and compile, which a graph cannot hold.
-                self.run(full_batch, "logits")
+                self.run(full_batch, graphs.outputs[0])
             self._replay = stream.capture(partial(self._network.enqueue, capturing=True))
 
+    def look_up(self, table: Table, inputs: Tensors) -> Floats:
+        on_device = self._mirror.of(table) if self._mirror else None
+        if on_device is None:
+            return self.run(with_own_rows(table, inputs), "logits")
+        return self._run(inputs, "logits", {"table": on_device})
+
     def run(self, inputs: Tensors, output: Output) -> Floats:
+        return self._run(inputs, output, {})
+
+    def _run(self, inputs: Tensors, output: Output, on_device: DeviceArrays) -> Floats:
+        sent = [name for name in self._largest if name not in on_device]
         arrays, size = self._full
         if not self._replay:
-            arrays, size = self._lay_out({name: inputs[name].shape for name in self._largest})
-        for name in self._largest:
+            arrays, size = self._lay_out({name: inputs[name].shape for name in sent})
+        for name in sent:
             address, shape, dtype = arrays[name]
             pinned = np.ndarray(shape, dtype, self._pinned_inputs, address - self._device_inputs)
             pad(pinned, name, inputs[name])
         address, shape, dtype = arrays[output]
-        result: Floats = np.ndarray((len(inputs["pairs"]), *shape[1:]), dtype, self._pinned_output)
+        result: Floats = np.ndarray((len(inputs[self._counted]), *shape[1:]), dtype, self._pinned_output)
 
         with self._stream.gpu.current():
             try:
@@ -83,7 +100,7 @@ class Lane:
                 if self._replay:
                     self._replay()
                 else:
-                    self._network.bind(arrays)
+                    self._network.bind(arrays | on_device)
                     self._network.enqueue()
                 self._stream.download(result, address)
             finally:
@@ -99,5 +116,5 @@ class Lane:
             arrays[name] = DeviceArray(self._device_inputs + size, shape, self._dtypes[name])
             size += aligned_size(shape, self._dtypes[name])
         for name, array in self._outputs.items():
-            arrays[name] = array._replace(shape=(shapes["pairs"][0], *array.shape[1:]))
+            arrays[name] = array._replace(shape=(shapes[self._counted][0], *array.shape[1:]))
         return arrays, size

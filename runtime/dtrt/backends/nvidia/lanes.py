@@ -2,8 +2,9 @@
 
 import traceback
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from queue import SimpleQueue
 
 from dtrt.arrays import Floats, Tensors
@@ -11,6 +12,8 @@ from dtrt.backends.agreement import verify
 from dtrt.backends.nvidia.gpu import OPENING, Gpu
 from dtrt.backends.nvidia.lane import Lane, OpenNetwork
 from dtrt.backends.nvidia.streams import Stream
+from dtrt.backends.runner import Runner
+from dtrt.backends.split import Table, open_parts
 from dtrt.errors import BackendError
 from dtrt.features.axes import Output
 from dtrt.storage.graphs import OnnxGraphs
@@ -21,31 +24,52 @@ BUCKETS: tuple[int, ...] = (8, 64, 512)
 _BUCKET_BYTES = 8 * 2**20  # A larger batch is not small: computing its padding would cost more than it saves.
 
 
+def open_lanes(
+    graphs: OnnxGraphs, gpu: Gpu, network_of: Callable[[OnnxGraphs], OpenNetwork], threads: int
+) -> tuple[Runner, dict[str, str]]:
+    """Lanes for each part of the network, and the routes that they passed over."""
+    opened: list[Lanes] = []
+
+    def open_part(part: OnnxGraphs) -> Lanes:
+        opened.append(Lanes(part, gpu, network_of(part), threads))
+        return opened[-1]
+
+    try:
+        runner = open_parts(graphs, open_part)
+    except BackendError:
+        for lanes in opened:
+            lanes.close()
+        raise
+    return runner, {route: why for lanes in opened for route, why in lanes.passed_over.items()}
+
+
 class Lanes:
     def __init__(self, graphs: OnnxGraphs, gpu: Gpu, open_network: OpenNetwork, threads: int) -> None:
-        self.batch_pairs = graphs.gpu_pairs
+        self.batch_size = graphs.gpu_batch
         self.passed_over: dict[str, str] = {}
-        self._gpu = gpu
+        self._gpu, self._counted = gpu, graphs.counted
         self._streams: list[Stream] = []
         self._idle: dict[int, SimpleQueue[Lane]] = {}
-        """By the most pairs that they take, smallest first."""
+        """By the largest batch that they take, smallest first."""
         weakref.finalize(self, _close, self._streams).atexit = False
 
-        def open_lane(pairs: int, *, replayed: bool) -> None:
+        def open_lane(size: int, *, replayed: bool) -> None:
             self._streams.append(Stream(gpu))
-            lane = Lane(self._streams[-1], graphs, open_network, pairs, replayed=replayed)
-            verify(graphs, lane, pairs)
+            lane = Lane(self._streams[-1], graphs, open_network, size, replayed=replayed)
+            verify(graphs, lane, size)
             verify(graphs, lane, 1, first=1)  # Other inputs, which show up a result that was only repeated.
-            self._idle.setdefault(pairs, SimpleQueue()).put(lane)
+            if graphs.part == "head":
+                verify(graphs, _LookingUp(lane), 1, first=2)
+            self._idle.setdefault(size, SimpleQueue()).put(lane)
 
         def open_buckets() -> None:
-            for pairs in BUCKETS:
-                if pairs < self.batch_pairs and pairs * graphs.pair_bytes <= _BUCKET_BYTES:
-                    open_lane(pairs, replayed=True)
+            for size in BUCKETS:
+                if size < self.batch_size and size * graphs.pair_bytes <= _BUCKET_BYTES:
+                    open_lane(size, replayed=True)
 
         def open_rest() -> None:
             for _ in range(min(threads, _LANES)):
-                open_lane(self.batch_pairs, replayed=False)
+                open_lane(self.batch_size, replayed=False)
 
         try:
             self._attempt(open_buckets)
@@ -54,11 +78,24 @@ class Lanes:
         self._attempt(open_rest)
 
     def run(self, inputs: Tensors, output: Output) -> Floats:
-        pairs = len(inputs["pairs"])
-        idle = next(lanes for most, lanes in self._idle.items() if most >= pairs)
+        with self._lane_for(inputs) as lane:
+            return lane.run(inputs, output)
+
+    def look_up(self, table: Table, inputs: Tensors) -> Floats:
+        with self._lane_for(inputs) as lane:
+            return lane.look_up(table, inputs)
+
+    def close(self) -> None:
+        self._idle.clear()
+        _close(self._streams)
+
+    @contextmanager
+    def _lane_for(self, inputs: Tensors) -> Iterator[Lane]:
+        size = len(inputs[self._counted])
+        idle = next(lanes for most, lanes in self._idle.items() if most >= size)
         lane = idle.get()
         try:
-            return lane.run(inputs, output)
+            yield lane
         finally:
             idle.put(lane)
 
@@ -77,9 +114,19 @@ class Lanes:
             # The errors' frames hold sessions, which must go before their streams.
             for failure in (error, error.__cause__ or error):
                 traceback.clear_frames(failure.__traceback__)
-            self._idle.clear()
-            _close(self._streams)
+            self.close()
             raise
+
+
+class _LookingUp:
+    """Sends a batch by way of a table, so that a check reaches the lane's copy of it."""
+
+    def __init__(self, lane: Lane) -> None:
+        self._lane, self.batch_size = lane, lane.batch_size
+
+    def run(self, inputs: Tensors, output: Output) -> Floats:
+        whole = Table(inputs["table"], len(inputs["table"]))
+        return self._lane.look_up(whole, inputs)
 
 
 def _close(streams: list[Stream]) -> None:

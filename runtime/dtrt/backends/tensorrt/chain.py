@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from dtrt.backends.nvidia.gpu import Gpu
-from dtrt.backends.nvidia.lane import DeviceArrays
-from dtrt.backends.nvidia.lanes import Lanes
+from dtrt.backends.nvidia.lane import DeviceArrays, OpenNetwork
+from dtrt.backends.nvidia.lanes import open_lanes
 from dtrt.backends.nvidia.streams import DeviceArray, Stream, aligned_size
 from dtrt.backends.runner import Backend
 from dtrt.backends.tensorrt.builder import error_logger
@@ -33,9 +33,13 @@ def open_tensorrt(graphs: OnnxGraphs, threads: int, device: int | None, *, retry
                 runtime = engines.trt.Runtime(_logger(engines.trt))
             except TypeError:  # How the bindings report that the library gave them no runtime.
                 raise _failure("TensorRT could not start") from None
-            loaded = [_Engine(engines.trt, runtime, name, plan) for name, plan in plans.items()]
-            lanes = Lanes(graphs, gpu, partial(_Chain, loaded), threads)
-        return Backend("tensorrt", lanes, lanes.passed_over, gpu.number)
+            loaded = {name: _Engine(engines.trt, runtime, name, plan) for name, plan in plans.items()}
+
+            def chain(part: OnnxGraphs) -> OpenNetwork:
+                return partial(_Chain, [loaded[name] for name in part.stages])
+
+            runner, passed_over = open_lanes(graphs, gpu, chain, threads)
+        return Backend("tensorrt", runner, passed_over, gpu.number)
 
     if plans := engines.find():
         try:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from dtrt.backends.nvidia.gpu import Gpu
+from dtrt.backends.split import TABLE_BYTES
 from dtrt.errors import BackendError, Hint, UnavailableError
 from dtrt.extras import require
 from dtrt.storage.folder import digest
@@ -92,20 +93,19 @@ class Engines:
     def build(self) -> dict[str, bytes]:
         graphs = self._graphs
         _log.info("Building %s engines with %s.", graphs.precision, self._flavour)
-        largest = graphs.sizes(graphs.gpu_pairs)
-        usual = min(_USUAL_PAIRS, graphs.gpu_pairs)
-        profile = [dict.fromkeys(largest, 1), largest | {"pairs": usual, "views": usual}, largest]
         with tempfile.TemporaryDirectory() as scratch:
             jobs = [
                 {
                     "onnx": str(graphs.folder.checked(graph_file(graph, graphs.precision))),
                     "engine": str(Path(scratch, graph)),
                     "shapes": {
-                        name: [shape_at(axes, sizes) for sizes in profile] for name, axes in inputs.items()
+                        name: [shape_at(axes, sizes) for sizes in _profile(part)]
+                        for name, axes in inputs.items()
                     },
                     "for_turing": self._for_turing,
                 }
-                for graph, inputs in graphs.stages.items()
+                for part in graphs.parts()
+                for graph, inputs in part.stages.items()
             ]
             _run_builder(self._flavour, jobs, _environment(self._gpu))
             return {graph: Path(scratch, graph).read_bytes() for graph in graphs.stages}
@@ -143,6 +143,15 @@ def build_engines(graphs: OnnxGraphs, device: int | None = None) -> list[Path]:
     if gpu and flavour != RTX:
         engines.require_support(gpu)
     return engines.keep(engines.build())
+
+
+def _profile(graphs: OnnxGraphs) -> list[dict[int | str, int]]:
+    """The least, the usual and the most of each dynamic axis."""
+    largest = graphs.sizes(graphs.gpu_batch)
+    usual = largest | dict.fromkeys(("pairs", "views"), min(_USUAL_PAIRS, graphs.gpu_batch))
+    if graphs.part == "head":
+        largest["rows"] = max(largest["rows"], TABLE_BYTES // graphs.row_bytes)
+    return [dict.fromkeys(largest, 1), usual, largest]
 
 
 def _architecture(gpu: Gpu) -> str:
