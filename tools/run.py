@@ -71,7 +71,7 @@ def test(*arguments: str) -> None:
     run("ruff", "format", "--check")
     run("mypy")
     run("lint-imports")
-    run("pytest", *arguments)
+    run("pytest", "--numprocesses=2", "--dist=loadfile", *arguments)
 
 
 if __name__ == "__main__":
