@@ -1,6 +1,7 @@
 """Time every feature through every interface, beside TGM, LightGBM and this machine's matmul rate.
 
-LOGS are the paper's data sets, UCI first and MathOverflow last. Without any, generated logs of their sizes stand in.
+LOGS are the paper's data sets, UCI first and MathOverflow last, and perhaps Beauty.
+Without any, generated logs of their sizes stand in.
 It needs Linux, the train, serve, bench and dev extras, about 30 minutes, and nothing else running.
 """
 

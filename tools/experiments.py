@@ -45,12 +45,19 @@ class Ledger:
 
 
 @contextmanager
-def trained(file: Path, threads: int, **options: Any) -> Iterator[tuple[Scorer, Dataset, Report, float]]:
-    """Train and export in a scratch folder. Gives the scorer, its data, the report and the seconds that took."""
+def trained(
+    file: Path, threads: int, part: Any = None, **options: Any
+) -> Iterator[tuple[Scorer, Dataset, Report, float]]:
+    """Train in a scratch folder, on a file or on a table of a `part` of it.
+
+    Gives the scorer, its data, the report and the seconds that took.
+    """
     torch.set_num_threads(threads)
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
-        report = dtformer.train(file, folder, test_edges=0, **identify(file)[1], **options)
+        report = dtformer.train(
+            file if part is None else part, folder, test_edges=0, **identify(file)[1], **options
+        )
         seconds = time.perf_counter() - began
         scorer = Scorer.load(folder, threads=threads)
         yield scorer, Dataset.restore(scorer.state, Folder.open(folder).manifest.split), report, seconds

@@ -13,6 +13,9 @@ DATA_SETS: dict[str, tuple[str, dict[str, Any]]] = {
     "soc-redditHyperlinks-title": ("Reddit-Title", {"snapshots": 178, "edge_features": "PROPERTIES"}),
     "soc-redditHyperlinks-body": ("Reddit-Body", {"snapshots": 178, "edge_features": "PROPERTIES"}),
     "ratings": ("MovieLens", {}),
+    "mooc": ("MOOC", {}),
+    "enron": ("Enron", {}),
+    "beauty": ("Beauty", {}),
 }
 """By the end of the published file's name: the data set's name, and how the literature cuts it."""
 

@@ -2,9 +2,17 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from speed.processes import Timing, ask, command, probe, rounded
 from speed.wide import BRIEF, queries
+
+DRAWS = {
+    "ranking": "ranking",
+    "ranking, nodes drawn by activity": "active_ranking",
+    "random pairs": "pairs",
+    "random pairs, by activity": "active_pairs",
+}
 
 
 @dataclass(frozen=True)
@@ -31,17 +39,24 @@ class Table:
         self.rows[name] = {"Measured": str(timing)} | (self._peers.ratios(timing.rate) if pairs else {})
 
 
-def trained(edges: Path, snapshots: int, model: Path) -> Timing:
-    return command("dtformer", "train", edges, "--snapshots", snapshots, "--model", model, "--device", "cpu")
+def trained(edges: Path, model: Path, *options: Any) -> Timing:
+    return command("dtformer", "train", edges, "--model", model, "--device", "cpu", *options)
 
 
 def measure(
     logs: dict[str, tuple[Path, int]], large: Path | None, folder: Path, seed: int
 ) -> tuple[Peers, Table, dict[str, dict[str, str]]]:
-    """The first log stands for UCI and the last for MathOverflow. `large` holds the ten-million-edge case."""
+    """The first log stands for UCI and the last for MathOverflow, with Beauty aside. `large` has ten million edges."""
     models = {name: folder / name for name in logs}
-    trainings = [trained(*logs[name], model) for name, model in models.items()]
-    (small, *_), (*_, wide), (edges, snapshots) = models.values(), models.values(), next(iter(logs.values()))
+    shops = [name for name in logs if name == "Beauty"]
+    first, *_, last = (name for name in logs if name not in shops)
+    trainings = {
+        name: trained(
+            log, models[name], *(("--history", "event") if name in shops else ("--snapshots", snapshots))
+        )
+        for name, (log, snapshots) in logs.items()
+    }
+    small, wide, (edges, snapshots) = models[first], models[last], logs[first]
     probe(
         "train", edges=edges, model=(paper := folder / "paper"), preset="paper", snapshots=snapshots, **BRIEF
     )
@@ -55,10 +70,13 @@ def measure(
     table = Table(peers)
     table.add("TGM's DyGFormer, pairs", peers.tgm, pairs=True)
     table.add("LightGBM's trees, pairs", peers.lightgbm, pairs=True)
-    table.add("`Scorer.score`, default preset", score(small, 200_000), pairs=True)
-    table.add("The same, 1,000 candidates for each source", score(small, 200_000, "ranking"), pairs=True)
-    table.add("`Scorer.score`, paper preset", score(paper, 5000), pairs=True)
-    table.add("Feature building alone, when ranking", probe("feed", model=small, seed=seed), pairs=True)
+    for name, model in ((first, small), (last, wide)):
+        for title, draw in DRAWS.items():
+            table.add(f"{name}, {title}", score(model, 200_000, draw), pairs=True)
+        timing = probe("first_call", model=model, seed=seed, draw="ranking", count=200_000)
+        table.add(f"{name}, ranking, the first call", timing, pairs=True)
+    table.add(f"{first}, random pairs, paper preset", score(paper, 5000), pairs=True)
+    table.add(f"{first}, ranking, the host's share alone", probe("feed", model=small, seed=seed), pairs=True)
 
     def score_file(count: int) -> Timing:
         pairs, count = queries(small, seed, "pairs", count)
@@ -68,18 +86,20 @@ def measure(
         )[1]
 
     table.add("`dtrt score`, a million rows", score_file(10**6), pairs=True)
-    nodes = ask("node_count", model=wide)[0]
-    for name, count in (("200 sources", 200), ("one source", 1)):
-        timing = probe("call", model=wide, seed=seed, method="recommend", draw="sources", count=count)
+    timing = probe("call", model=wide, seed=seed, method="recommend", draw="sources", count=200)
+    table.add(f"`recommend` on {last}, 200 sources a call", timing)
+    for name in (last, *shops):
         table.add(
-            f"`recommend`, {name} a call, candidates covered",
-            replace(timing, count=count * nodes),
-            pairs=True,
+            f"`recommend` on {name}, one source",
+            probe("recommend_one", model=models[name], seed=seed, new_time=False),
         )
+    for name in shops:
+        timing = probe("recommend_one", model=models[name], seed=seed, new_time=True)
+        table.add(f"`recommend` on {name}, one source at a new time", timing)
     table.add("One pair", score(small, 1))
     table.add("`dtrt score`, three rows", replace(score_file(3), count=1))
-    table.add(f"Train the default preset, {next(iter(logs))}", trainings[0])
-    table.add(f"The same, {list(logs)[-1]}", trainings[-1])
+    for name, timing in trainings.items():
+        table.add(f"Train and export the default preset, {name}", timing)
     table.add(
         "Train the paper preset, edges", probe("train_steps", edges=edges, snapshots=snapshots, steps=10)
     )
@@ -88,7 +108,11 @@ def measure(
     )
     if large:
         on = {"model": large / "model", "seed": seed}
-        table.add("`Scorer.score` on ten million edges", score(on["model"], 200_000), pairs=True)
+        timing = probe("first_call", **on, draw="ranking", count=200_000)
+        table.add("Ten million edges, ranking, the first call", timing, pairs=True)
+        table.add(
+            "The same, once every node is kept", probe("rank_when_warm", **on, count=200_000), pairs=True
+        )
         table.add("Observe, 1,000 edges a call", probe("observe", **on, count=1000, calls=1000))
         table.add("Observe one edge", probe("observe", **on, count=1, calls=20_000))
         table.add(

@@ -4,8 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -98,11 +97,26 @@ class Workload:
             (src, dst, self.last - self.rng.integers(7 * 86400, size=len(src))) if self._timed else (src, dst)
         )
 
-    def ranking(self, count: int) -> tuple[np.ndarray, ...]:
-        width = min(1000, len(self.ids))
-        sources = self.rng.choice(self.ids, min(max(count // width, 1), len(self.ids)), replace=False)
-        lists = [self.ids[self.rng.choice(len(self.ids), width, replace=False)] for _ in sources]
-        return sources.repeat(width), np.concatenate(lists)
+    def ranking(self, count: int, by_activity: bool = False) -> tuple[np.ndarray, ...]:
+        """Distinct sources, each with 1,000 distinct candidates."""
+        width, chances = min(1000, len(self.ids)), self._activity if by_activity else None
+        draw = partial(self.rng.choice, len(self.ids), replace=False, p=chances)
+        sources = draw(min(max(count // width, 1), len(self.ids)))
+        return self.ids[sources].repeat(width), self.ids[np.concatenate([draw(width) for _ in sources])]
+
+    def active_ranking(self, count: int) -> tuple[np.ndarray, ...]:
+        return self.ranking(count, by_activity=True)
+
+    def active_pairs(self, count: int) -> tuple[np.ndarray, ...]:
+        """Distinct, with each end drawn by its number of edges."""
+        drawn = self.rng.choice(len(self.ids), (2, 2 * count), p=self._activity)
+        cells = self.rng.permutation(np.unique(drawn[0] * len(self.ids) + drawn[1]))[:count]
+        return self.ids[cells // len(self.ids)], self.ids[cells % len(self.ids)]
+
+    @cached_property
+    def _activity(self) -> np.ndarray:
+        edges = np.diff(self.scorer.state.history.segments[0].by_node.starts)
+        return edges / edges.sum()
 
     def real(self, count: int) -> np.ndarray:
         """The (count, 2) ends of stored edges, so that busy nodes come up as often as they do in life."""
@@ -110,7 +124,8 @@ class Workload:
         return self.ids[history.at(self.rng.integers(len(history.segments[0]), size=count)).ends]
 
     def sources(self, count: int) -> tuple[np.ndarray]:
-        return (self.rng.choice(self.ids, min(count, len(self.ids)), replace=False),)
+        ids = self.ids[~self.scorer.state.nodes.is_item()]
+        return (self.rng.choice(ids, min(count, len(ids)), replace=False),)
 
     def edges(self, count: int) -> tuple[np.ndarray, ...]:
         """In no order, and up to an hour late."""
@@ -135,6 +150,30 @@ def call(model: str, seed: int, method: str, draw: str, count: int | None = None
     return load.time(getattr(load.scorer, method), getattr(load, draw), count)
 
 
+def first_call(model: str, seed: int, draw: str, count: int) -> Result:
+    """On a Scorer that has kept nothing yet."""
+    load = Workload(model, seed)
+    return seconds(load.scorer.score, *(query := getattr(load, draw)(count))), len(query[0])
+
+
+def rank_when_warm(model: str, seed: int, count: int) -> Result:
+    """Once every node has been a candidate."""
+    load = Workload(model, seed)
+    load.scorer.score(load.ids[0], load.ids)
+    return load.time(load.scorer.score, load.ranking, count)
+
+
+def recommend_one(model: str, seed: int, new_time: bool) -> Result:
+    """For the sources of random edges, one a call. Each call may ask about a minute later than the last."""
+    load = Workload(model, seed)
+
+    def recommend(src: Any) -> None:
+        load.last += 60
+        load.scorer.recommend(src, time=load.last if new_time else None)
+
+    return load.time(recommend, lambda count: (load.real(count)[:, 0],), 1)
+
+
 def observe(model: str, seed: int, count: int, calls: int) -> Result:
     """The mean, so that the merging of layers counts."""
     load = Workload(model, seed)
@@ -157,17 +196,17 @@ def explain(model: str, seed: int) -> Result:
 
 
 def feed(model: str, seed: int) -> Result:
-    """Ranking, with a network that takes no time and a GPU's batches."""
+    """Ranking, with a head that takes no time and a GPU's batches. The states are kept, as they are on a GPU."""
 
     class Idle:
-        batch_pairs = 2**16
+        batch_size = 2**15 - 1
 
-        def run(self, inputs: dict[str, np.ndarray], _: str) -> np.ndarray:
-            return np.zeros(len(inputs["pairs"]), np.float32)
+        def look_up(self, _: object, inputs: dict[str, np.ndarray]) -> np.ndarray:
+            return np.zeros(len(inputs["rows"]), np.float32)
 
     load = Workload(model, seed)
-    idle = replace(load.scorer.predictor, backend=replace(load.scorer.predictor.backend, runner=Idle()))
-    return load.time(lambda src, dst: idle.scores(idle.queries(src, dst, None)), load.ranking, 10**6)
+    load.scorer.predictor.backend.runner.head = Idle()
+    return load.time(load.scorer.score, load.ranking, 10**6)
 
 
 def recall(model: str, seed: int, sources: int) -> list[float]:
@@ -200,10 +239,6 @@ def write(model: str, seed: int, draw: str, count: int, path: str) -> int:
             json.dumps({name: one.tolist() for name, one in columns.items()})
         )
     return len(columns["src"])
-
-
-def node_count(model: str) -> int:
-    return len(Scorer.load(model, "cpu").state.nodes)
 
 
 def matmul() -> float:
