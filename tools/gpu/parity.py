@@ -20,7 +20,7 @@ from dtrt.storage.folder import Folder
 from dtrt.storage.graphs import OnnxGraphs
 from dtrt.storage.manifest import Precision
 from gpu.placement import left_on_cpu
-from timing import distinct_pairs, seconds
+from timing import distinct_pairs, ranking_pairs, seconds
 
 NODES = 2000
 SECONDS_PER_TIMING = 0.7
@@ -67,7 +67,8 @@ def measure(
             "Result": "passed" if worst <= TOLERANCE[precision] and "tuned cuda" not in notes else "FAILED",
             "Backend": scorer.backend,
             "Largest difference": f"{worst:.1g}",
-            "Pairs/s": f"{throughput(scorer):,.0f}",
+            "Random pairs/s": f"{throughput(scorer, distinct_pairs):,.0f}",
+            "Ranked pairs/s": f"{throughput(scorer, ranking_pairs):,.0f}",
             "One pair": f"{latency(scorer, 1) * 1e3:.2g} ms",
             "100 pairs": f"{latency(scorer, 100) * 1e3:.2g} ms",
             **({"GPU memory": f"{(free - free_gpu_memory()) >> 20} MiB"} if free else {}),
@@ -99,11 +100,10 @@ def free_gpu_memory() -> int:
         return int(gpu.call("cuMemGetInfo"))
 
 
-def throughput(scorer: Scorer) -> float:
+def throughput(scorer: Scorer, pairs: Callable[..., tuple[np.ndarray, np.ndarray]]) -> float:
     """End to end, on as many distinct pairs as take a moment."""
-    draw = partial(distinct_pairs, np.arange(NODES), rng=np.random.default_rng(0))
-    scorer.score(*draw(256))
-    count = 256
+    draw = partial(pairs, np.arange(NODES), rng=np.random.default_rng(0))
+    scorer.score(*draw(count := 1000))
     while count < 10**6 and seconds(scorer.score, *draw(count)) < SECONDS_PER_TIMING / 4:
         count *= 4
     return count / float(np.median([seconds(scorer.score, *draw(count)) for _ in range(3)]))

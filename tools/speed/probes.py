@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dtrt import Scorer
-from timing import distinct_pairs, seconds
+from timing import distinct_pairs, ranking_pairs, seconds
 
 Result = tuple[float, int]
 _WORTH_TIMING = 0.5  # Seconds.
@@ -97,15 +97,11 @@ class Workload:
             (src, dst, self.last - self.rng.integers(7 * 86400, size=len(src))) if self._timed else (src, dst)
         )
 
-    def ranking(self, count: int, by_activity: bool = False) -> tuple[np.ndarray, ...]:
-        """Distinct sources, each with 1,000 distinct candidates."""
-        width, chances = min(1000, len(self.ids)), self._activity if by_activity else None
-        draw = partial(self.rng.choice, len(self.ids), replace=False, p=chances)
-        sources = draw(min(max(count // width, 1), len(self.ids)))
-        return self.ids[sources].repeat(width), self.ids[np.concatenate([draw(width) for _ in sources])]
+    def ranking(self, count: int) -> tuple[np.ndarray, ...]:
+        return ranking_pairs(self.ids, count, self.rng)
 
     def active_ranking(self, count: int) -> tuple[np.ndarray, ...]:
-        return self.ranking(count, by_activity=True)
+        return ranking_pairs(self.ids, count, self.rng, self._activity)
 
     def active_pairs(self, count: int) -> tuple[np.ndarray, ...]:
         """Distinct, with each end drawn by its number of edges."""
