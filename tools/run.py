@@ -67,6 +67,8 @@ def demo() -> None:
 
 def test(*arguments: str) -> None:
     install("train,webgpu,serve,ray,dev")
+    # The tests start hundreds of processes, and each would compile every library that it imports.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     run("ruff", "check")
     run("ruff", "format", "--check")
     run("mypy")
