@@ -39,13 +39,15 @@ def key(name: str) -> str:
 def _having(names: Sequence[str], vocabulary: str, *, loose: bool = False) -> list[int]:
     """Columns called by one of these words, with fillers such as "id", or (loose) with any other word."""
     wanted = vocabulary.split()
-    fillers = "|".join(_FILLERS.split())
-    pattern = re.compile(f"({fillers})?({'|'.join(wanted)})({fillers})*")
-    return [
-        column
-        for column, name in enumerate(names)
-        if (bool(set(words(name)) & set(wanted)) if loose else pattern.fullmatch(key(name)))
-    ]
+    if loose:
+        return [column for column, name in enumerate(names) if set(words(name)) & set(wanted)]
+    return [column for column, name in enumerate(names) if any(_is_called(key(name), one) for one in wanted)]
+
+
+def _is_called(text: str, word: str) -> bool:
+    fillers = _FILLERS.replace(" ", "|")
+    # Compiling a pattern for every word would take a tenth of a short command.
+    return word in text and bool(re.fullmatch(f"({fillers})?{word}({fillers})*", text))
 
 
 def end_candidates(names: Sequence[str]) -> tuple[list[int], list[int]]:
