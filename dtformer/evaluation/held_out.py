@@ -11,6 +11,7 @@ from dtformer.progress import progress_bar
 from dtrt import Scorer
 from dtrt.errors import InputError, naming_own_keywords
 from dtrt.live.applying import number_all
+from dtrt.scoring.predictor import Predictor
 from dtrt.scoring.recommending import Recommender
 from dtrt.tables import ReadOptions
 from dtrt.tables.readers.new_edges import read_addition
@@ -45,7 +46,10 @@ def evaluate_held_out(
 ) -> HeldOut:
     """`held_out` is a file or a data frame, laid out as the log was. `edges` takes a seeded sample of so many."""
     with Scorer.load(model, backend, device=device) as scorer:
-        predictor = scorer.predictor
+        return _judge(scorer.predictor, held_out, edges, seed, progress)
+
+
+def _judge(predictor: Predictor, held_out: Any, edges: int | None, seed: int, progress: bool) -> HeldOut:
     state = predictor.state
     addition = read_addition(held_out, state, ReadOptions(), None, None).addition
     if not len(addition) or seed < 0 or (edges is not None and edges < 1):

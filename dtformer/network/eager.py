@@ -13,7 +13,8 @@ from dtrt.backends.nvidia.gpu import device_number
 from dtrt.errors import Hint, InputError
 from dtrt.features import FeatureBuilder
 from dtrt.features.axes import Output
-from dtrt.scoring.batches import default_threads, run_pairs
+from dtrt.scoring.batches import run_pairs
+from dtrt.scoring.threads import default_threads
 
 _CPU_BATCH_BYTES = 32 * 2**20
 _GPU_BATCH_BYTES = 2**30

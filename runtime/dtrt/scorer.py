@@ -13,10 +13,10 @@ from dtrt.backends.reference import made_up_reference
 from dtrt.errors import DtrtError, InputError, naming_own_keywords
 from dtrt.live.handover import Handover
 from dtrt.live.live_folder import LiveFolder, Observed
-from dtrt.scoring.batches import default_threads
 from dtrt.scoring.events import features_need_events, score_events
 from dtrt.scoring.predictor import Predictor
 from dtrt.scoring.recommending import Recommender
+from dtrt.scoring.threads import default_threads
 from dtrt.storage.folder import Folder
 from dtrt.storage.graphs import OnnxGraphs
 from dtrt.storage.state import ModelState

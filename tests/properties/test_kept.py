@@ -160,5 +160,5 @@ def test_every_state_that_differs_is_outdated(log, additions, featured, chosen, 
     cutoff = max(time, trained.history.first_time)
     queries = Queries.at(np.arange(models.NODES).repeat(2).reshape(-1, 2), cutoff)
     before, after = (runner.run(one.build(queries), "states") for one in (old, new))
-    differing = (np.abs(before - after).max(axis=1) > 1e-5).nonzero()[0]
+    differing = (np.abs(before - after).max(axis=(1, 2)) > 1e-5).nonzero()[0]
     assert set(differing.tolist()) <= set(outdated(old, new, cutoff).tolist())

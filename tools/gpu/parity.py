@@ -15,7 +15,7 @@ from dtrt.backends.agreement import TOLERANCE
 from dtrt.backends.nvidia import lanes
 from dtrt.backends.nvidia.gpu import Gpu
 from dtrt.errors import UnavailableError
-from dtrt.scoring.batches import default_threads
+from dtrt.scoring.threads import default_threads
 from dtrt.storage.folder import Folder
 from dtrt.storage.graphs import OnnxGraphs
 from dtrt.storage.manifest import Precision

@@ -23,7 +23,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime as onnxruntime
 
 _CPU = "CPUExecutionProvider"
-_CPU_BATCH_BYTES = {"whole": 28 * 2**20, "nodes": 16 * 2**20, "head": 8 * 2**20}
+_CPU_BATCH_BYTES = {"whole": 28 * 2**20, "nodes": 24 * 2**20, "head": 11 * 2**20}
 
 
 def session_options() -> Any:

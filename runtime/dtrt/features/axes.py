@@ -58,7 +58,7 @@ def share_width(head_widths: Sequence[int]) -> int:
 
 
 def as_table(states: Array) -> Array:
-    """The halves of (views, width) states, one in each row."""
+    """The halves of (views, sides, width) states, one in each row."""
     return states.reshape(SIDES * states.shape[0], -1)  # type: ignore[attr-defined,no-any-return]
 
 

@@ -7,9 +7,9 @@ from operator import lt
 import numpy as np
 
 from dtrt.arrays import Flags, Ints
-from dtrt.history.keys import changes, distinct
+from dtrt.history.keys import changes, distinct, pair_keys
 from dtrt.history.records import Edges
-from dtrt.history.segment import Segment, canonical_order, pair_keys
+from dtrt.history.segment import Segment, canonical_order
 from dtrt.history.stack import NEVER, History, revoke
 
 Names = Callable[[Ints], Sequence[str]]
@@ -36,8 +36,9 @@ def _first_contacts(history: History, edges: Edges, before: Ints) -> tuple[Flags
     leading = order[changes(keys[order])]
     # The level, the local position and the position of each of these pairs' first edge so far.
     standing = np.full((3, len(leading)), NEVER)
+    src, dst = edges.ends[leading].T
     for level, segment in history.filled:
-        rows, groups = segment.met(keys[leading])
+        rows, groups = segment.met(src, dst)
         if len(rows):
             local = segment.by_pair.positions(segment.by_pair.start(groups))
             own = np.array([np.full(len(rows), level), local, history.positions(level, local)])

@@ -1,5 +1,7 @@
 """Sorted integer keys, and how to search them."""
 
+from itertools import pairwise, starmap
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,13 +10,17 @@ from dtrt.arrays import Flags, Ints
 _LOW = 2**32 - 1
 # Below either of these, NumPy's own search is the quicker.
 _MANY_VALUES = 2**12
-_MANY_SEARCHES = 1500
+_MANY_SEARCHES = 400
 _FEW_KEYS = 64  # Sorting these is quicker than ticking them off in a table.
 
 
 def pack(high: Ints, low: Ints) -> Ints:
     """One sortable int64 from two indices. Neither is ever a time."""
     return np.left_shift(high, 32, dtype=np.int64) | low
+
+
+def pair_keys(src: Ints, dst: Ints, undirected: bool) -> Ints:
+    return pack(np.minimum(src, dst), np.maximum(src, dst)) if undirected else pack(src, dst)
 
 
 def unpack(keys: Ints) -> tuple[Ints, Ints]:
@@ -27,9 +33,15 @@ def low_half(keys: Ints) -> Ints:
 
 def changes(keys: NDArray[np.integer]) -> Flags:
     """Where each run of equal keys begins."""
-    fresh = np.ones(len(keys), bool)
+    fresh = np.empty(len(keys), bool)
+    fresh[:1] = True
     np.not_equal(keys[1:], keys[:-1], out=fresh[1:])
     return fresh
+
+
+def stretches(keys: NDArray[np.integer]) -> list[slice]:
+    """Each run of equal keys."""
+    return list(starmap(slice, pairwise([*changes(keys).nonzero()[0].tolist(), len(keys)])))
 
 
 def ranks(fresh: Flags) -> Ints:
@@ -57,11 +69,15 @@ def distinct(keys: Ints) -> tuple[Ints, Ints]:
     return values, by_key.take(keys)
 
 
+def is_large_search(values: NDArray[np.integer], wanted: NDArray[np.integer]) -> bool:
+    return len(values) >= _MANY_VALUES and wanted.size >= _MANY_SEARCHES
+
+
 def locate(values: NDArray[np.integer], wanted: NDArray[np.integer]) -> Ints:
     """The index of each wanted key among distinct sorted values, or len(values) if it is not there."""
     if not len(values):
         return np.zeros(wanted.shape, np.int64)
-    if len(values) < _MANY_VALUES or wanted.size < _MANY_SEARCHES:
+    if not is_large_search(values, wanted):
         places = values.searchsorted(wanted)
     else:  # Keys in order follow nearly the same path as the one before, which repays the sort.
         order = wanted.argsort(axis=None)
@@ -75,7 +91,7 @@ def search(values: Ints, low: Ints, high: Ints, wanted: Ints) -> Ints:
 
     Searching only between those takes fewer steps than searching the whole array, and has fewer cache misses.
     """
-    if len(values) < _MANY_VALUES or wanted.size < _MANY_SEARCHES:
+    if not is_large_search(values, wanted):
         return values.searchsorted(wanted)
     # Binary searches side by side, the shortest first, so that each step works on one slice of them.
     steps = np.frexp(high - low)[1].astype(np.uint8)

@@ -7,7 +7,7 @@ import numpy as np
 
 from dtrt.arrays import Ints
 from dtrt.history.entries import entry_at, position_of
-from dtrt.history.keys import low_half, pack, search
+from dtrt.history.keys import changes, is_large_search, low_half, pack, search
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,30 @@ class Runs:
         np.cumsum(np.bincount(groups, minlength=count), out=starts[1:])
         return cls(keys, starts)
 
+    @classmethod
+    def by_key(cls, keys: Ints, entries: Ints) -> tuple[Ints, Self]:
+        """The distinct keys, sorted, and the entries with a group for each. It sorts `keys` in place."""
+        entries = entries[keys.argsort()]
+        keys.sort()
+        fresh = changes(keys)
+        keys = keys[fresh]
+        starts = np.concatenate([fresh.nonzero()[0], [len(fresh)]])
+        packed = pack(fresh.cumsum(dtype=np.int32) - 1, entries)
+        packed.sort()
+        return keys, cls(packed, starts)
+
     def start(self, groups: Ints) -> Ints:
         # Clipping gives a group that was never indexed an empty run at the end.
         return self.starts.take(groups, mode="clip")
 
     def stop(self, groups: Ints, visible: Ints) -> Ints:
         """Where each group's run ends when only the first `visible` edges count."""
-        return self.keys.searchsorted(pack(groups, entry_at(visible)))
+        wanted = pack(groups, entry_at(visible))
+        if not is_large_search(self.keys, wanted):
+            return self.keys.searchsorted(wanted)
+        groups = wanted.ravel() >> 32
+        stops = search(self.keys, self.start(groups), self.start(groups + 1), wanted.reshape(1, -1))
+        return stops.reshape(wanted.shape)
 
     def stops(self, groups: Ints, column: Ints, visible: Ints, edges: int) -> Ints:
         """`stop` of n groups, (k, n). Each reads one `column` of `visible`.

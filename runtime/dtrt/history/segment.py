@@ -9,13 +9,12 @@ import numpy as np
 from dtrt.arrays import Flags, Ints, Tensors
 from dtrt.errors import InputError
 from dtrt.history.bloom import BloomFilter
-from dtrt.history.entries import DESTINATION, entry_at, opposite, position_of, side_of
-from dtrt.history.keys import changes, locate, pack, unpack
+from dtrt.history.entries import DESTINATION, SOURCE, opposite, position_of, side_of
+from dtrt.history.keys import changes, locate, pack, pair_keys, unpack
 from dtrt.history.records import Edges
 from dtrt.history.runs import Runs
 
 MAX_EDGES = 2**30 - 1  # Entries are counted in int32.
-_MANY_PAIRS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +66,9 @@ class Segment:
                 f"That makes {len(edges):,} edges in one index, and the limit is {MAX_EDGES:,}. Use fewer."
             )
         ends = edges.ends
-        pairs, by_pair = _index_pairs(pair_keys(ends[:, 0], ends[:, 1], undirected))
+        sent = np.arange(SOURCE, ends.size, 2, dtype=np.int32)
+        pairs, by_pair = Runs.by_key(pair_keys(ends[:, 0], ends[:, 1], undirected), sent)
+        del sent
         nodes, by_node = _index_nodes(ends, node_count)
         first_contact = firsts
         if first_contact is None:
@@ -121,20 +122,16 @@ class Segment:
         """Each pair's group in by_pair; len(pairs), which is an empty group, if it never occurs."""
         return locate(self.pairs, pair_keys(src, dst, self.undirected))
 
-    def met(self, keys: Ints) -> tuple[Ints, Ints]:
-        """Which of these pair keys occur here, and their groups in by_pair."""
-        # Most candidates have never met. The filter says so in one step, but must first be built.
-        if len(keys) > max(len(self.pairs) >> 11, _MANY_PAIRS):
-            rows = self._pair_filter.may_hold(keys).nonzero()[0]
-        else:
-            rows = np.arange(len(keys))
-        groups = locate(self.pairs, keys[rows])
+    def met(self, src: Ints, dst: Ints) -> tuple[Ints, Ints]:
+        """Which of these pairs occur here, and their groups in by_pair."""
+        rows = self._filter.passing(src, dst)
+        groups = self.find_pairs(src[rows], dst[rows])
         found = groups < len(self.pairs)
         return rows[found], groups[found]
 
     @cached_property
-    def _pair_filter(self) -> BloomFilter:
-        return BloomFilter(self.pairs)
+    def _filter(self) -> BloomFilter:
+        return BloomFilter(self.pairs, either_way=self.undirected)
 
     def arrays(self) -> Tensors:
         """Everything to store, by its name in the folder."""
@@ -157,26 +154,21 @@ class Segment:
         return cls(edges, **rest, by_node=by_node, by_pair=by_pair, undirected=undirected)
 
 
-def pair_keys(src: Ints, dst: Ints, undirected: bool) -> Ints:
-    return pack(np.minimum(src, dst), np.maximum(src, dst)) if undirected else pack(src, dst)
-
-
-def _index_pairs(keys: Ints) -> tuple[Ints, Runs]:
-    order = keys.argsort().astype(np.int32)
-    keys.sort()
-    fresh = changes(keys)
-    keys = keys[fresh]
-    return keys, Runs.build(fresh.cumsum(dtype=np.int32) - 1, entry_at(order), len(keys))
-
-
 def _index_nodes(ends: Ints, node_count: int | None) -> tuple[Ints | None, Runs]:
     """With a `node_count`, every node has a group. Otherwise only those in `ends` do, and they are returned."""
-    entries = np.arange(ends.size, dtype=np.int32)
     if node_count is not None:
-        return None, Runs.build(ends.ravel(), entries, node_count)
-    nodes, entries = unpack(np.sort(pack(ends.ravel(), entries)))
+        return None, Runs.build(ends.ravel(), np.arange(ends.size, dtype=np.int32), node_count)
+    nodes, entries = entries_by_node(ends)
     fresh = changes(nodes)
-    return nodes[fresh], Runs(pack(fresh.cumsum() - 1, entries), np.append(fresh.nonzero()[0], ends.size))
+    starts = np.concatenate([fresh.nonzero()[0], [ends.size]])
+    return nodes[fresh], Runs(pack(fresh.cumsum() - 1, entries), starts)
+
+
+def entries_by_node(ends: Ints) -> tuple[Ints, Ints]:
+    """The node and the number of every entry of some edges, in order of node."""
+    keys = pack(ends.ravel(), np.arange(ends.size))
+    keys.sort()
+    return unpack(keys)
 
 
 def _running_totals(by_node: Runs, first_contact: Flags, undirected: bool) -> Ints:

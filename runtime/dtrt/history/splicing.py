@@ -10,8 +10,9 @@ import numpy as np
 
 from dtrt.arrays import Flags, Ints
 from dtrt.history.entries import entry_at, opposite, position_of, side_of
-from dtrt.history.keys import changes, pack, unpack
+from dtrt.history.keys import changes
 from dtrt.history.records import Edges
+from dtrt.history.segment import entries_by_node
 from dtrt.history.steps import StepList, Steps, can_step
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class _Entries(NamedTuple):
 
 def spliced(history: "History", edges: Edges, before: Ints, after: Ints) -> SignedSteps:
     """For edges in canonical order, each after the history's first `before` edges and ahead of those from `after`."""
-    nodes, entries = unpack(np.sort(pack(edges.ends.ravel(), np.arange(edges.ends.size))))
+    nodes, entries = entries_by_node(edges.ends)
     rows = position_of(entries)
     new = _Entries(
         np.ones(len(nodes), bool),

@@ -13,7 +13,7 @@ from dtrt.history.entries import entry_at
 from dtrt.history.keys import changes, pack, ranges
 from dtrt.history.node_features import NodeFeatures
 from dtrt.history.records import Edges
-from dtrt.history.segment import Segment, pair_keys
+from dtrt.history.segment import Segment
 from dtrt.history.splicing import SignedSteps, spliced
 from dtrt.history.steps import StepList, Steps
 
@@ -140,6 +140,11 @@ class History:
                 totals[:, rows] += stops - runs.start(groups)
         return totals
 
+    def edge_counts(self, nodes: Ints, cutoff: int) -> Ints:
+        """Entries of each node before one cutoff."""
+        counts: Ints = self.totals(nodes, np.zeros(len(nodes), np.int64), np.array([[cutoff]]))[0]
+        return counts
+
     def totals_at(self, nodes: Ints, visible: Ints) -> Ints:
         """Entries of each node among the first `visible` edges."""
         totals = np.zeros(len(nodes), np.int64)
@@ -150,10 +155,9 @@ class History:
 
     def contacts(self, src: Ints, dst: Ints, column: Ints, boundaries: Ints) -> Contacts:
         """The edges from each source to its destination before the first boundary."""
-        keys = pair_keys(src, dst, self.undirected)
         parts = []
         for level, segment in self.filled:
-            rows, groups = segment.met(keys)
+            rows, groups = segment.met(src, dst)
             if not len(rows):
                 continue
             runs = segment.by_pair

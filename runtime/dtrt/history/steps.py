@@ -13,12 +13,11 @@ import numpy as np
 from dtrt.arrays import Flags, Ints, Tensors
 from dtrt.history.bloom import BloomFilter
 from dtrt.history.entries import SOURCE, entry_at, opposite, position_of, side_of
-from dtrt.history.keys import changes, locate, low_half, pack, ranges, search, unpack
+from dtrt.history.keys import locate, low_half, pack, ranges, search, unpack
 from dtrt.history.runs import Runs
-from dtrt.history.segment import Segment, pair_keys
+from dtrt.history.segment import Segment
 
 _PACES = 65
-_MANY_STEPS = 512
 
 
 def pace_of(gaps: Ints) -> Ints:
@@ -73,27 +72,17 @@ class Steps:
     def _index(cls, times: Ints, keys: Ints, entries: Ints, paces: Ints) -> Self:
         pace_by_entry = np.zeros(2 * len(times), np.int8)
         pace_by_entry[entries] = paces
-        entries = entries[keys.argsort()]
-        keys.sort()
-        fresh = changes(keys)
-        keys = keys[fresh]
-        groups = fresh.cumsum(dtype=np.int32) - 1
-        runs = Runs.build(groups, entries, len(keys))
-        start = runs.starts[groups]
+        keys, runs = Runs.by_key(keys, entries)
+        groups = runs.keys >> 32
         paces = pace_by_entry[low_half(runs.keys)]
-        paced = _paced_keys(start, runs.starts[groups + 1], paces, np.arange(len(groups)))
+        paced = _paced_keys(runs.starts[groups], runs.starts[groups + 1], paces, np.arange(len(groups)))
         paced.sort()
         return cls(times, keys, Runs(runs.keys, runs.starts.astype(np.int32)), paced)
 
-    def may_link(self, nodes: Ints, others: Ints) -> Ints:
-        """Flat indices of the pairs that may have a step one way or the other. Most candidates have none."""
-        if nodes.size <= max(len(self.pairs) >> 11, _MANY_STEPS):  # The filter must first be built.
-            return np.arange(nodes.size)
-        return self._filter.may_hold(pair_keys(nodes, others, undirected=True).ravel()).nonzero()[0]
-
     @cached_property
-    def _filter(self) -> BloomFilter:
-        return BloomFilter(pair_keys(*unpack(self.pairs), undirected=True))
+    def filter(self) -> BloomFilter:
+        """Passes the pairs that may have a step one way or the other."""
+        return BloomFilter(self.pairs, either_way=True)
 
     def find(self, earlier: Ints, later: Ints) -> tuple[Ints, Ints]:
         """Which of these steps were ever taken, and their groups."""

@@ -7,8 +7,7 @@ import numpy as np
 from dtrt.arrays import Flags, Floats, Ints
 from dtrt.errors import Hint, InputError
 from dtrt.history import Edges, History, Segment
-from dtrt.history.keys import changes, ranges, ranks
-from dtrt.history.segment import pair_keys
+from dtrt.history.keys import changes, pair_keys, ranges, ranks
 from dtrt.live.addition import Addition
 from dtrt.live.applying import has_seen, number, number_all
 from dtrt.schema import encoders

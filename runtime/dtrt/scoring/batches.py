@@ -1,11 +1,8 @@
 """Run any number of pairs through a network in bounded memory."""
 
 import math
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,18 +14,12 @@ from dtrt.features import FeatureBuilder
 from dtrt.features.axes import Output, table_rows
 from dtrt.history import Queries
 from dtrt.scoring.kept import kept_for
+from dtrt.scoring.threads import side_by_side
 
-T = TypeVar("T")
-R = TypeVar("R")
 _CHUNK = 2**17  # Pairs that are planned together.
-_MOMENT_CHUNK = 2**14  # Pairs whose own inputs are built together.
+_MOMENT_CHUNK = 2**16  # Pairs whose own inputs are built together. With fewer, threads wait for the GIL.
 _FEW = 16  # Planning, or a new moment's table of rows, would cost these more than it saves.
 _WORTH_A_THREAD = 1024  # Pairs. With fewer, threads mostly wait for the GIL.
-
-
-def default_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, 8)  # Part of each batch holds the GIL, so returns diminish.
 
 
 def run_pairs(
@@ -100,7 +91,7 @@ def _by_moment(
             and len(missing := kept.missing(runner, features, cutoff, halves_of(queries)))
         ):
             parts = np.array_split(missing, max(threads, len(missing) // size))
-            _side_by_side(partial(kept.find, runner, features, cutoff), parts, threads)
+            side_by_side(partial(kept.find, runner, features, cutoff), parts, threads)
         return _in_chunks(run_chunk, queries, size, threads)
     order = queries.cutoffs.argsort(kind="stable")
     logits = np.empty(len(order), np.float32)
@@ -123,13 +114,4 @@ def _in_chunks(work: Callable[[Queries], Floats], queries: Queries, most: int, t
     chunks_for_each_thread = math.ceil(count / (threads * most))
     size = math.ceil(count / (threads * chunks_for_each_thread))
     chunks = [queries[first : first + size] for first in range(0, count, size)]
-    return np.concatenate(_side_by_side(work, chunks, threads))
-
-
-def _side_by_side(work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
-    """NumPy and the runners release the GIL, so whole pieces of work can run in threads."""
-    if threads == 1 or len(items) == 1:
-        return list(map(work, items))
-    # The pool lives for one call: a long-lived one would not survive a fork.
-    with ThreadPoolExecutor(threads, initializer=CALLER.set, initargs=(CALLER.get(),)) as pool:
-        return list(pool.map(work, items))
+    return np.concatenate(side_by_side(work, chunks, threads))

@@ -8,6 +8,7 @@ import numpy as np
 from dtrt.arrays import Flags, Ints
 from dtrt.errors import InputError
 from dtrt.features.affinity import PARTNERS
+from dtrt.features.steps import count_steps
 from dtrt.history import Edges, History, Views
 from dtrt.history.without import without_each
 from dtrt.scoring.percentiles import is_reached
@@ -165,10 +166,7 @@ def _steps(state: ModelState, src: int, dst: int, cutoff: int) -> list[Step]:
         list(dict.fromkeys(views.latest(last).neighbours[0, : views.count[0]].tolist())), np.int64
     )
     ends = np.array([partners, np.full(len(partners), dst)])
-    counts = np.zeros(ends.shape, np.int64)
-    for sign, steps in state.history.steps:
-        rows, groups = steps.find(ends.ravel(), ends[::-1].ravel())
-        counts.flat[rows] += sign * steps.count(groups, np.zeros_like(groups), np.array([cutoff]))
+    counts, _ = count_steps(state.history, ends, np.zeros_like(partners), np.array([cutoff]), partners[:0])
     found = zip(state.nodes.names(partners), counts[0].tolist(), counts[1].tolist(), strict=True)
     return [Step(partner, to, back) for partner, to, back in found if to or back]
 

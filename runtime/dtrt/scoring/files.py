@@ -1,8 +1,6 @@
 """Score or recommend from one file to another. The command line and Ray's workers both call this."""
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, pairwise
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from dtrt.scoring import percentiles
 from dtrt.scoring.events import score_events
 from dtrt.scoring.predictor import Predictor
 from dtrt.scoring.recommending import Recommender
+from dtrt.scoring.threads import one_ahead
 from dtrt.storage.state import ModelState
 from dtrt.tables import ReadOptions, arrow
 from dtrt.tables.options import Source
@@ -29,14 +28,14 @@ def score_file(
     """Write each row with its score, and give the reader's notes."""
     state = predictor.state
 
-    def score(chunk: PairChunk) -> tuple[Floats, Flags]:
+    def score(chunk: PairChunk) -> tuple[PairChunk, Floats, Flags]:
         queries = read_queries(state, chunk.src, chunk.dst, chunk.ticks)
         if percentile:
             percentiles.check_pairs(state, queries.cutoffs)
-        return predictor.scores(queries), predictor.cold(queries)
+        return chunk, predictor.scores(queries), predictor.cold(queries)
 
     with read_pairs(pairs, state.schema, options, nodes=state.nodes) as chunks:
-        for chunk, (scores, cold) in _one_ahead(score, chunks):
+        for chunk, scores, cold in one_ahead(score, chunks):
             writer.write(chunk, scores, cold, _percentiles(state, scores) if percentile else None)
     return chunks.notes
 
@@ -81,15 +80,6 @@ def _percentiles(state: ModelState, scores: Floats) -> Floats:
     return state.calibration.percentile(scores).round(3)
 
 
-def _one_ahead(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-    """Each item with its result, working on the next while the caller reads and writes."""
-    with ThreadPoolExecutor(1) as pool:
-        started = chain(((item, pool.submit(work, item)) for item in items), [None])
-        for current, _ in pairwise(started):
-            assert current is not None
-            yield current[0], current[1].result()
-
-
 def write_recommendations(
     predictor: Predictor, recommender: Recommender, sources: IdList, time: Any, writer: Writer
 ) -> None:
@@ -110,4 +100,4 @@ def write_recommendations(
     write([], [], np.empty(0, np.int64), np.empty(0), np.empty((0, 2), bool))
     for block in recommender.blocks(numbers, ticks):
         src = [sources.ids[row] for row in block.rows.tolist()]
-        write(src, block.ids, block.ranks + 1, block.scores, block.cold)
+        write(src, block.ids, block.ranks + 1, block.scores, predictor.cold(block.queries))

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from dtrt.arrays import Flags, Floats, Ints
 from dtrt.backends.split import SplitRunner
 from dtrt.errors import InputError
-from dtrt.history import Queries, Views, pack, unpack
-from dtrt.history.keys import changes, ranges, ranks
+from dtrt.history import Queries, pack, unpack
+from dtrt.history.keys import changes, ranges, ranks, stretches
 from dtrt.schema.nodes import Unknown
 from dtrt.scoring import retrieval, shortlist
 from dtrt.scoring.predictor import Predictor
@@ -37,7 +37,7 @@ class Recommendations:
     """From 0."""
     ids: list[str]
     scores: Floats
-    cold: Flags
+    queries: Queries
 
 
 class Recommender:
@@ -62,7 +62,7 @@ class Recommender:
         self._exact = exact or size <= _WORTH_A_SHORTLIST * self._active
         self._near = 1 + shortlist.PARTNERS + shortlist.FOLLOWERS
         self._favoured, self._recent = 0, _RECENT_EDGES
-        if predictor.state.features.settings.joint:
+        if not isinstance(predictor.backend.runner, SplitRunner):
             self._near += shortlist.SECOND_HOPS
         else:
             self._near += retrieval.NEWCOMERS
@@ -90,15 +90,16 @@ class Recommender:
         """In order of source among those with the same cutoff."""
         cutoffs = self._predictor.state.features.cutoffs(ticks, len(sources))
         order = cutoffs.argsort(kind="stable")
-        for rows in np.split(order, changes(cutoffs[order]).nonzero()[0])[1:]:
+        for rows in (order[same] for same in stretches(cutoffs[order])):
             cutoff = int(cutoffs[rows[0]])
-            views = Views.of_nodes(self._history, sources[rows], cutoff)
             # A source passes over itself, and may have seen as many of the most active nodes as it has edges.
-            skipped = 1 + views.count[views.pairs[:, 0]] * self._exclude_seen
+            skipped = np.ones(len(rows), np.int64)
+            if self._exclude_seen:
+                skipped += self._history.edge_counts(sources[rows], cutoff)
             pool = self._pool(cutoff, self._active + int(skipped.max()))
             widths = np.minimum(skipped + (len(pool) if self._exact else self._active), len(pool))
             block = (widths + self._favoured + self._near).cumsum() // _PAIRS_AT_ONCE
-            for part in np.split(np.arange(len(rows)), changes(block).nonzero()[0])[1:]:
+            for part in stretches(block):
                 row, node = self._pairs(sources[rows[part]], cutoff, pool, widths[part], skipped[part])
                 yield self._best(rows[part], sources[rows[part]], cutoff, row, node)
 
@@ -169,5 +170,4 @@ class Recommender:
         best = np.lexsort((-logits, row))[place < self.k]
         ids = self._nodes.names_with(self._strangers, node[best])
         scores = self._predictor.state.calibration(logits[best])
-        cold = self._predictor.cold(queries[best])
-        return Recommendations(rows[row[best]], place[place < self.k], ids, scores, cold)
+        return Recommendations(rows[row[best]], place[place < self.k], ids, scores, queries[best])

@@ -29,7 +29,7 @@ def destinations(state: ModelState, cutoff: int, given: Ints | None) -> tuple[In
     nodes = given
     if nodes is None:
         nodes = state.nodes.is_item().nonzero()[0] if state.nodes.bipartite else np.arange(len(state.nodes))
-    edges = state.history.totals(nodes, np.zeros(len(nodes), np.int64), np.array([[cutoff]]))[0]
+    edges = state.history.edge_counts(nodes, cutoff)
     if given is not None:
         return given, edges
     known = (edges > 0) | state.has_features(nodes)
@@ -117,7 +117,7 @@ def _still_holds(old: FeatureBuilder, new: FeatureBuilder, moment: int) -> bool:
 def _factors(runner: SplitRunner, features: FeatureBuilder, nodes: Ints, side: int, cutoff: int) -> Floats:
     halves = SIDES * np.minimum(nodes, features.history.node_count) + side
     kept, parts = kept_for(runner, features), []
-    for part in np.array_split(halves, len(halves) // _NODES_AT_ONCE + 1):
-        table, rows = kept.find(runner, features, cutoff, part)
+    for first in range(0, len(halves) or 1, _NODES_AT_ONCE):
+        table, rows = kept.find(runner, features, cutoff, halves[first : first + _NODES_AT_ONCE])
         parts.append(table.rows[rows, runner.factors])
     return np.concatenate(parts)

@@ -57,7 +57,7 @@ class Around:
     def followers(self, last: int) -> tuple[Ints, Ints]:
         """The nodes with the most steps from or to its `last` few partners, as shares of those partners' edges."""
         rows, partners = self._last_partners(last)
-        edges = self._history.totals(partners, np.zeros_like(rows), np.array([[self._cutoff]]))[0]
+        edges = self._history.edge_counts(partners, self._cutoff)
         rows, partners, edges = (each[edges <= _BUSY] for each in (rows, partners, edges))
         keys, counts = [], []
         for sign, steps in self._history.steps:

@@ -20,8 +20,9 @@ class Calibration:
     def __call__(self, logits: Floats) -> Floats:
         odds = self.slope * logits.astype(np.float64) + self.intercept
         # A float64 sigmoid reaches exactly 1 near 37, so far tails grow logarithmically and stay distinct.
-        near = np.minimum(np.maximum(odds, -_LINEAR_RANGE), _LINEAR_RANGE)
-        odds = near + np.copysign(np.log1p(np.abs(odds - near)), odds)
+        if (is_far := np.abs(odds) > _LINEAR_RANGE).any():
+            far = odds[is_far]
+            odds[is_far] = np.copysign(_LINEAR_RANGE + np.log1p(np.abs(far) - _LINEAR_RANGE), far)
         scores: Floats = 1 / (1 + np.exp(-odds))
         return scores
 

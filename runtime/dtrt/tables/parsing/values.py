@@ -21,11 +21,12 @@ def as_column(values: Any, name: str) -> Any:
     if is_arrow(values) and hasattr(values, "type"):
         return [values.as_py()] if hasattr(values, "as_py") else values
     if hasattr(values, "__array__"):
-        array = values if np.ma.isMaskedArray(values) else np.asarray(values)
+        is_masked = type(values) is not np.ndarray and np.ma.isMaskedArray(values)  # That import is slow.
+        array = values if is_masked else np.asarray(values)
         if array.ndim > 1:
             raise InputError(f"{name} has shape {array.shape}. Pass one value or one column.")
         array = array.reshape(-1)
-        return array.tolist() if array.dtype.kind in "OUST" or np.ma.isMaskedArray(array) else array
+        return array.tolist() if array.dtype.kind in "OUST" or is_masked else array
     if isinstance(values, Set | Mapping):
         raise InputError(f"{name} is a {type(values).__name__}. Pass a list, so that results have an order.")
     return list(values) if isinstance(values, Iterable) else [values]

@@ -33,7 +33,7 @@ def build_addition(
 ) -> tuple[Addition, list[str]]:
     """Edges whose ends index `sources` and `targets`, with the options' node features and notes on reading those."""
     is_target = np.arange(len(sources) + len(targets)) >= len(sources)
-    edges = replace(edges, ends=edges.ends + np.array([0, len(sources)]))
+    edges = Edges(edges.ends + np.array([0, len(sources)]), edges.times, edges.features)
     addition = Addition.of(schema, sources + targets, is_target & schema.bipartite, edges)
     if edge_ids is not None:
         addition = replace(addition.identified(*edge_ids), key=key)
@@ -83,7 +83,7 @@ def from_columns(
     edge_ids = None if edge_id is None else _coded(edge_id, "edge_id")
     if edge_ids and (count := len(edge_ids[1])) != len(ends):
         raise InputError(f"There are {len(ends):,} edges but {count:,} edge ids. Give one for each.")
-    edges = Edges(ends, np.resize(ticks, len(ends)), features)
+    edges = Edges(ends, np.full(len(ends), ticks), features)
     options = DEFAULTS if node_features is None else ReadOptions(node_features=node_features)
     key = None if key is None else str(key)
     return build_addition(schema, sources, targets, edges, hashes, edge_ids, key, options)[0]
