@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dtformer.network.ops import Dropout, Linear, ends_of, patches
+from dtformer.network.ops import Dropout, Linear, gather, patches
 from dtformer.settings import Settings
 
 _MASKED = -1e4  # Within float16's range, and still exactly 0 after a softmax.
@@ -25,12 +25,12 @@ class ChannelProjection(nn.Module):
         self.bias = nn.Parameter(torch.empty(scale.shape[1]).uniform_(-0.1, 0.1))
 
     def forward(self, patched: Tensor) -> Tensor:
-        rows = torch.addmm(self.bias, patched.flatten(0, 1), self.weight * self.scale)
-        return rows.view(*patched.shape[:2], len(self.bias))
+        """A row for each patch of each view."""
+        return torch.addmm(self.bias, patched.flatten(0, 1), self.weight * self.scale)
 
 
 class Block(nn.Module):
-    """A pre-norm transformer layer on (pairs, tokens, width)."""
+    """A pre-norm transformer layer. Its tokens are rows, sequence after sequence, which spares many a reshape."""
 
     def __init__(self, width: int, heads: int, hidden: int, dropout: float) -> None:
         super().__init__()
@@ -42,15 +42,18 @@ class Block(nn.Module):
         self.up, self.down = Linear(width, hidden), Linear(hidden, width)
         self.dropout = Dropout(dropout)
 
-    def forward(self, tokens: Tensor, mask: Tensor | None, pool: Tensor | None) -> Tensor:
-        """With (pairs, ends, tokens) weights in `pool`, gives each end's mean token instead of every token."""
+    def forward(self, tokens: Tensor, mask: Tensor | None, pool: Tensor | None = None) -> Tensor:
+        """`mask` is (sequences, 1, 1, tokens), or None if each sequence is one token.
+
+        With (sequences, ends, tokens) weights in `pool`, it gives each end's mean token instead of every token.
+        """
         tokens = tokens + self.dropout(self._attend(self.attention_norm(tokens), mask))
         hidden = self.dropout(F.gelu(self.up(self.feed_norm(tokens))))
         # A mean commutes with the last linear map, which then runs on two rows instead of on every token.
         result: Tensor = (
             tokens + self.dropout(self.down(hidden))
             if pool is None
-            else pool @ tokens + self.down(pool @ hidden)
+            else _pooled(pool, tokens) + self.down(_pooled(pool, hidden))
         )
         return result
 
@@ -58,13 +61,18 @@ class Block(nn.Module):
         if mask is None:  # A lone token can attend only to itself.
             own: Tensor = self.out(self.value(tokens))
             return own
+        width = tokens.shape[1]
         query, key, value = (
-            layer(tokens).unflatten(2, (self.heads, -1)).transpose(1, 2)
+            layer(tokens).view(-1, mask.shape[3], self.heads, width // self.heads).transpose(1, 2)
             for layer in (self.query, self.key, self.value)
         )
         weights = (query @ key.transpose(2, 3) * query.shape[3] ** -0.5 + mask).softmax(dim=3)
-        attended: Tensor = self.out((self.dropout(weights) @ value).transpose(1, 2).flatten(2))
+        attended: Tensor = self.out((self.dropout(weights) @ value).transpose(1, 2).reshape(-1, width))
         return attended
+
+
+def _pooled(pool: Tensor, rows: Tensor) -> Tensor:
+    return pool @ rows.view(-1, pool.shape[2], rows.shape[1])
 
 
 class Encoder(nn.Module):
@@ -80,34 +88,44 @@ class Encoder(nn.Module):
         self.width = network.channel_width * len(settings.features.channels)
         self.channels = ChannelProjection(size, widths, network.channel_width) if widths else None
         self.intersect = None
-        if "intersect" in settings.features.channels:
+        if self.joint and "intersect" in settings.features.channels:
             self.intersect = Linear(size * network.intersect_width, network.channel_width)
         self.blocks = nn.ModuleList(
             Block(self.width, network.heads, self.width * network.feed_forward, network.dropout)
             for _ in range(network.layers)
         )
-        self.register_buffer("sides", torch.eye(1 + self.joint).unsqueeze(2), persistent=False)
+        self.register_buffer("sides", torch.eye(2).unsqueeze(2), persistent=False)
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        pairs = inputs["pairs"] if self.joint else None
         patched = patches(inputs["slots"], self.size)
-        parts = [ends_of(self.channels(patched), pairs)] if self.channels else []
+        return {
+            f"pooled_{self.size}": self._of_pairs(patched, inputs) if self.joint else self._of_views(patched)
+        }
+
+    def _of_views(self, patched: Tensor) -> Tensor:
+        assert self.channels
+        tokens: Tensor = self.channels(patched[:, :1] if self.has_one_token else patched)
+        mask, weights = _mask_and_weights(patched)
+        for block in self.blocks:
+            tokens = block(tokens, None if self.has_one_token else mask[:, None, None])
+        return tokens.unsqueeze(1) if self.has_one_token else _pooled(weights.unsqueeze(1), tokens)
+
+    def _of_pairs(self, patched: Tensor, inputs: dict[str, Tensor]) -> Tensor:
+        pairs, parts = inputs["pairs"], []
+        if self.channels:
+            parts.append(gather(self.channels(patched).unflatten(0, patched.shape[:2]), pairs))
         if self.intersect:
             parts.append(self.intersect(patches(inputs["intersect"], self.size)))
-        tokens = torch.cat(parts, dim=3).flatten(1, 2)
-
-        if self.has_one_token:
-            token = tokens[:, 0]
-            for block in self.blocks:
-                token = block(token, None, None)
-            return {f"pooled_{self.size}": token.unsqueeze(1)}
-
-        # A patch is real if its first slot is. Slot 0 is the node itself, so the divisor is never zero.
-        present = patched[:, :, 0]
-        mask = ends_of((1 - present) * _MASKED, pairs).flatten(1)[:, None, None]
-        pool = (ends_of(present / present.sum(dim=1, keepdim=True), pairs).unsqueeze(1) * self.sides).flatten(
-            2
-        )
+        tokens = torch.cat(parts, dim=3).flatten(0, 2)
+        mask, weights = (gather(each, pairs) for each in _mask_and_weights(patched))
+        pool = (weights.unsqueeze(1) * self.sides).flatten(2)
         for block in self.blocks:
-            tokens = block(tokens, mask, pool if block is self.blocks[-1] else None)
-        return {f"pooled_{self.size}": tokens}
+            tokens = block(tokens, mask.flatten(1)[:, None, None], pool if block is self.blocks[-1] else None)
+        return tokens
+
+
+def _mask_and_weights(patched: Tensor) -> tuple[Tensor, Tensor]:
+    """For (views, patches): what keeps padding out of attention, and each one's weight in the mean."""
+    # A patch is real if its first slot is. Slot 0 is the node itself, so the divisor is never zero.
+    present = patched[:, :, 0]
+    return (1 - present) * _MASKED, present / present.sum(dim=1, keepdim=True)

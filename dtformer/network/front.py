@@ -28,7 +28,7 @@ class Position(nn.Module):
 
 
 class Front(nn.Module):
-    """Gives `slots` (views, slots, width), which does not depend on the pair, and `intersect`, which may."""
+    """Gives `slots` (views, slots, width), which does not depend on the pair, and for joint encoders `intersect`."""
 
     def __init__(self, settings: Settings, widths: dict[str, int]) -> None:
         super().__init__()
@@ -52,6 +52,8 @@ class Front(nn.Module):
             else:
                 mode = MlpIntersect if features.intersect == "mlp" else GruIntersect
                 self.intersect = mode(network.intersect_width, column_count(features))
+            if not self.joint:
+                self.widths["intersect"] = network.intersect_width
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         present = inputs["present"].unsqueeze(2)
@@ -60,8 +62,10 @@ class Front(nn.Module):
             parts.append(self.position(inputs["positions"], inputs["present"]))
         if self.occurrence:
             parts.append(F.relu(self.occurrence(inputs["occurrence"])) * present)
+        if self.intersect and not self.joint:
+            parts.append(self.intersect(inputs, None).squeeze(1))
         # Each part is zero in padding, like the slots that patching appends. The first says which slots are real.
         outputs = {"slots": torch.cat([present, *parts], dim=2)}
-        if self.intersect:
-            outputs["intersect"] = self.intersect(inputs, inputs["pairs"] if self.joint else None)
+        if self.intersect and self.joint:
+            outputs["intersect"] = self.intersect(inputs, inputs["pairs"])
         return outputs

@@ -46,15 +46,6 @@ class DTFormer(nn.Module):
         return {"front": self.front, **self.encoders, **fusion, "head": self.head}
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        inputs = self.encode(inputs)
-        if self.fusion:
-            inputs["table"] = as_table(inputs["states"])
-            inputs["embeddings"] = gather(inputs["node_embeddings"], inputs["pairs"])
-        outputs: dict[str, Tensor] = self.head(inputs)
-        return inputs | outputs
-
-    def encode(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        """Every stage but the head."""
         inputs = dict(inputs)
         if "present" in inputs:
             for stage in (self.front, *self.encoders.values()):
@@ -66,7 +57,10 @@ class DTFormer(nn.Module):
             inputs |= {f"pooled_{size}": nothing for size in self.sizes}
         if self.fusion:
             inputs |= self.fusion(inputs)
-        return inputs
+            inputs["table"] = as_table(inputs["states"])
+            inputs["embeddings"] = gather(inputs["node_embeddings"], inputs["pairs"])
+        outputs: dict[str, Tensor] = self.head(inputs)
+        return inputs | outputs
 
 
 def _pair_bytes(settings: Settings, width: int, input_width: int) -> int:

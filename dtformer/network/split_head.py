@@ -16,7 +16,7 @@ _AFFINITY_VECTORS, _MIXTURES = 4, 2
 
 
 class Fusion(nn.Module):
-    """Gives `node_embeddings` (views, width) and `states` (views, sides * (share + factors))."""
+    """Gives `node_embeddings` (views, width) and `states` (views, sides, share + factors)."""
 
     def __init__(self, settings: Settings, widths: dict[str, int], encoder_width: int) -> None:
         super().__init__()
@@ -42,7 +42,7 @@ class Fusion(nn.Module):
             weights = self.mixtures(embeddings).unflatten(1, (-1, _AFFINITY_VECTORS))
             halves.insert(1, (weights @ inputs["affinity"]).flatten(1))
         states = torch.cat([half.unflatten(1, (SIDES, -1)) for half in halves], dim=2)
-        return {"states": states.flatten(1), "node_embeddings": embeddings}
+        return {"states": states, "node_embeddings": embeddings}
 
 
 class SplitHead(nn.Module):
@@ -89,7 +89,7 @@ class SplitHead(nn.Module):
             parts.append(inputs["steps"][:, way] if self.undirected else inputs["steps"].flatten(1))
         joined = torch.cat(parts, dim=1)
 
-        hidden = self.first(joined) + src_share + dst_share
+        hidden = torch.addmm(src_share + dst_share, joined, self.first.weight.T)
         outputs = {"logits": (self.rest(F.relu(hidden)) if len(self.rest) else hidden).squeeze(1)}
         if self.training:
             outputs["retrieval"] = joined @ F.pad(self.known, (self.sums.shape[1], 0), value=1.0)

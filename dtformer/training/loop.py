@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 import numpy as np
 import torch
@@ -31,11 +30,11 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class _Progress:
-    """With the trainer's tensors, all that a run needs to go on as if it had never stopped."""
+    """With the trainer's tensors, all that a run needs to go on as if it had never stopped.
 
-    epoch_random: Any
-    """The generator's state when this epoch began."""
-    random: Any = None
+    It holds no random state: each epoch and each step seeds its own.
+    """
+
     steps: int = 0
     epoch_edges: int = 0
     epoch_loss: float = 0.0
@@ -64,12 +63,12 @@ class _Run:
         self._processes = processes
         self._checkpoints = checkpoints
         training = settings.training
-        self._rng = np.random.default_rng([training.seed, 0])
+        rng = np.random.default_rng([training.seed, 0])
         self._validation = Negatives(data, data.validation, training.negatives, training.hard_negatives).draw(
-            sample(data.validation, training.validation_edges, self._rng), self._rng
+            sample(data.validation, training.validation_edges, rng), rng
         )
         self.trainer = Trainer(data, settings, processes)
-        self.at = _Progress(self._rng.bit_generator.state)
+        self.at = _Progress()
         if checkpoints.resumed:
             tensors, facts = checkpoints.resumed
             self.trainer.restore(tensors)
@@ -79,19 +78,16 @@ class _Run:
         self._saved = time.monotonic()
 
     def epoch(self, shown: bool) -> None:
-        at, rng, training = self.at, self._rng, self._settings
-        rng.bit_generator.state = at.epoch_random
+        at, training = self.at, self._settings
+        rng = np.random.default_rng([training.seed, 4, len(at.curve)])
         positions = _epoch_positions(self._data.training, training, rng)
-        if at.epoch_edges:
-            rng.bit_generator.state = at.random
         with progress_bar(f"Epoch {len(at.curve) + 1}", len(positions), shown) as bar:
             bar.update(at.epoch_edges)
             batch_bytes = training.batch_edges * (1 + training.negatives) * self.trainer.best.pair_bytes
             # Splitting small operations among threads gains nothing, and loses much on a busy machine.
             with torch_threads(max(batch_bytes // _BYTES_PER_THREAD, 1)):
                 while len(batch := positions[at.epoch_edges : at.epoch_edges + training.batch_edges]):
-                    own_loss = self.trainer.step(at.steps, batch, rng)
-                    at.epoch_loss += self._processes.total(own_loss) * len(batch)
+                    at.epoch_loss += self._processes.total(self.trainer.step(at.steps, batch)) * len(batch)
                     at.steps += 1
                     at.epoch_edges += len(batch)
                     bar.update(len(batch))
@@ -111,7 +107,6 @@ class _Run:
         next_ends = (at.seconds + time.monotonic() - self._saved) / 60 * (epoch + 1) / epoch
         out_of_time = self._processes.total(0 < training.minutes < next_ends) > 0
         at.finished = epoch == training.epochs or epoch - best >= training.patience or out_of_time
-        at.epoch_random = rng.bit_generator.state
         at.epoch_edges, at.epoch_loss = 0, 0.0
         self._save()
 
@@ -124,7 +119,6 @@ class _Run:
     def _save(self) -> None:
         now = time.monotonic()
         self.at.seconds += now - self._saved
-        self.at.random = self._rng.bit_generator.state
         self._saved = now
         self._checkpoints.save(self.trainer.tensors(), asdict(self.at))
 

@@ -43,13 +43,14 @@ class Trainer:
             self._settings.growing_pool,
         )
 
-    def step(self, number: int, positions: Ints, rng: np.random.Generator) -> float:
+    def step(self, number: int, positions: Ints) -> float:
         """Learn from these edges, and give this process's part of their mean loss.
 
         Every process draws the whole batch and works on its share, so any number of them take the same step.
         """
         settings, device = self._settings, self._processes.device
         rows, weight = self._processes.share(len(positions))
+        rng = np.random.default_rng([settings.seed, 5, number])
         lists = self._negatives.draw(positions, rng, settings.shift_grid).only(rows)
         if self._drops:  # So that a checkpoint needs no process's random state.
             torch.manual_seed(

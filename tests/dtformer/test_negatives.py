@@ -24,7 +24,7 @@ def test_every_destination_weighs_the_same(log_file, undirected, step_partners):
 
 
 @pytest.mark.parametrize(
-    ("edges", "epoch"), [(5000, 5000), (50_000, 12_800), (400_000, 25_600), (6_250_000, 64_000)]
+    ("edges", "epoch"), [(5000, 5000), (50_000, 12_800), (200_000, 25_600), (5_000_000, 128_000)]
 )
 def test_an_epoch_grows_with_the_log(edges, epoch):
     positions = loop._epoch_positions(range(edges), Settings.of().training, np.random.default_rng(0))

@@ -39,7 +39,7 @@ def test_shift_grid_spreads_cutoffs_over_the_snapshot_width_before_each_edge(dat
     monkeypatch.setattr(
         data.features, "build", lambda queries, **more: built.append(queries) or build(queries, **more)
     )
-    one.step(0, positions, np.random.default_rng(0))
+    one.step(0, positions)
     cutoffs, times, grid = built[0].cutoffs[::2], data.index.times[positions], data.features.grid
     assert ((times - grid.width < cutoffs) & (cutoffs <= times)).all()
     assert (cutoffs == grid.start(times)).mean() == (0 if shift_grid else 1)
@@ -51,7 +51,7 @@ def test_head_steps_train_the_head_and_leave_the_encoders_alone(data, head_steps
     parts = one._network.encoders, one._network.head
     for number in range(6):
         encoders, head = (flat(part.parameters()) for part in parts)
-        one.step(number, np.arange(1000, 1020), np.random.default_rng(number))
+        one.step(number, np.arange(1000, 1020))
         assert not head.equal(flat(parts[1].parameters()))
         steps += "-" if encoders.equal(flat(parts[0].parameters())) else "E"
     assert steps == expected
@@ -78,7 +78,7 @@ def test_growing_pool_keeps_destinations_from_long_after_an_edge_out_of_its_nega
 def test_averaging_keeps_that_share_of_the_old_average_but_less_at_first(data, averaging, number, kept):
     one = trainer(data, averaging=averaging)
     before = flat(one.averaged.parameters())
-    one.step(number, np.arange(1000, 1020), np.random.default_rng(0))
+    one.step(number, np.arange(1000, 1020))
     after = flat(one._network.parameters())
     assert (after - before).abs().max() > 1e-3
     torch.testing.assert_close(flat(one.averaged.parameters()), kept * before + (1 - kept) * after)

@@ -40,7 +40,7 @@ def test_a_batch_in_parts_has_the_gradient_of_the_whole(log_file, monkeypatch):
         torch.manual_seed(0)
         one, calls = step.Trainer(data, settings, Processes(torch.device("cpu"))), []
         one._network.register_forward_hook(lambda *_, calls=calls: calls.append(1))
-        loss = one.step(0, np.arange(0, 2400, 38), np.random.default_rng(0))
+        loss = one.step(0, np.arange(0, 2400, 38))
         results.append((len(calls), loss, [weight.grad for weight in one._weights]))
     (whole, *expected), (parts, *found) = results
     assert (whole, parts > 5) == (1, True)

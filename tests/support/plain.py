@@ -204,7 +204,7 @@ def tokens(encoder, sequences, channel_width):
         for name, slots in sequences.items():
             patch = slots[first : first + size]
             patch = torch.cat([patch, patch.new_zeros(size - len(patch), patch.shape[1])]).flatten()
-            if name == "intersect":
+            if name == "intersect" and encoder.intersect:
                 parts.append(encoder.intersect(patch))
                 continue
             columns = slice(len(parts) * channel_width, (len(parts) + 1) * channel_width)

@@ -61,8 +61,7 @@ def train_steps(edges: str, snapshots: int, steps: int) -> Result:
     data, size = prepare(read_log(edges), settings, None, snapshots), settings.training.batch_edges
     trainer = Trainer(data, settings, Processes(torch.device("cpu")))
     taken = [
-        seconds(trainer.step, step, rng.integers(len(data.training), size=size), rng)
-        for step in range(steps + 1)
+        seconds(trainer.step, step, rng.integers(len(data.training), size=size)) for step in range(steps + 1)
     ]
     return sum(taken[1:]), steps * size
 

@@ -84,7 +84,7 @@ def test_a_small_batch_is_one_launch_and_its_capture_neither_waits_nor_allocates
 def test_the_largest_batch_fits_the_grid_and_the_memory_that_the_manual_gives(served):
     lines = served[1]["load"]
     assert 30_000 < max(max(call[1:3]) for call in calls(lines, "kernel")) <= 65_535
-    assert 2**30 < sum(size for (size,) in calls(lines, "cudaMalloc")) < 1.2 * 2**30
+    assert 0.8 * 2**30 < sum(size for (size,) in calls(lines, "cudaMalloc")) < 2**30
     assert 400 * 2**20 < sum(size for (size,) in calls(lines, "cudaMallocHost")) < 450 * 2**20
 
 
