@@ -82,5 +82,5 @@ def hollow(tmp_path_factory):
     """The environment of a process that has a CUDA which computes nothing."""
     environment = hollow_cuda.build(tmp_path_factory.mktemp("cuda"))
     if environment is None:
-        pytest.skip("this needs onnxruntime-gpu on Linux, a C compiler, and none of NVIDIA's libraries")
+        pytest.skip("this needs onnxruntime-gpu on Linux, and a C compiler")
     return environment

@@ -2,7 +2,6 @@
 
 import ast
 import os
-import runpy
 import shutil
 import subprocess
 import sys
@@ -55,8 +54,14 @@ def test_setting_up_replaces_an_unusable_environment_and_keeps_a_good_one(tmp_pa
     assert script.holds("import pip")
 
 
-def test_an_old_python_can_read_the_set_up_script_and_is_refused_by_it(monkeypatch):
-    ast.parse(Path(script.__file__).read_text(), feature_version=(3, 7))
-    monkeypatch.setattr(sys, "version_info", (3, 10))
-    with pytest.raises(SystemExit, match=r"needs Python 3\.11"):
-        runpy.run_path(script.__file__, run_name="__main__")
+@pytest.mark.skipif(os.name == "nt", reason="links need privileges there")
+def test_another_python_sets_up_with_the_right_one_or_names_it(tmp_path, monkeypatch):
+    ast.parse(Path(script.__file__).read_text(), feature_version=(3, 8))
+    monkeypatch.setattr(script, "PROGRAMS", tmp_path / ".venv" / "bin")
+    monkeypatch.setattr(sys, "version", "3.99.0")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SystemExit, match=f"put python{script.PYTHON} on the PATH"):
+        script.create_environment()
+    (tmp_path / f"python{script.PYTHON}").symlink_to(Path(sys.executable).resolve())
+    script.create_environment()
+    assert script.holds("import pip")

@@ -5,16 +5,16 @@ python3 tools/run.py test [pytest arguments]
 """
 
 import os
+import shutil
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
-OLDEST_PYTHON = (3, 11)
-# The version that development and CI use, where it has wheels. The package itself takes a range.
-TORCH = "torch==2.13.0; python_version < '3.15'"
+# ONNX Runtime and Ray have no build for a later Python yet.
+PYTHON = (ROOT / ".python-version").read_text().strip()
+TORCH = "torch==2.16.0"  # For development and CI. The package itself takes a range.
 
 
 def run(program: str, *arguments: str, folder: Path = ROOT) -> None:
@@ -33,11 +33,14 @@ def holds(code: str) -> bool:
 
 
 def create_environment() -> None:
-    if not holds(f"import sys; assert sys.version_info >= {OLDEST_PYTHON}"):
+    if not holds(f"import sys; assert sys.version.startswith('{PYTHON}.')"):
+        python = sys.executable if sys.version.startswith(f"{PYTHON}.") else shutil.which(f"python{PYTHON}")
+        if not python:
+            sys.exit(f"This needs Python {PYTHON}. Run it with that, or put python{PYTHON} on the PATH.")
         if PROGRAMS.exists():
-            print("Replacing .venv, whose Python is too old or does not run.", flush=True)
-        # A copied interpreter may not find its libraries. Links need privileges on Windows.
-        venv.create(PROGRAMS.parent, clear=True, symlinks=os.name != "nt", with_pip=True)
+            print(f"Replacing .venv, whose Python is not {PYTHON} or does not run.", flush=True)
+        if status := subprocess.run([python, "-m", "venv", "--clear", PROGRAMS.parent]).returncode:
+            sys.exit(status)
     elif not holds("import pip"):
         run("python", "-m", "ensurepip")
 
@@ -77,9 +80,6 @@ def test(*arguments: str) -> None:
 
 
 if __name__ == "__main__":
-    # Older Pythons must be able to parse this file, or they would never get this far.
-    if sys.version_info < OLDEST_PYTHON:
-        sys.exit("This needs Python {}.{} or later. Run it with a newer one.".format(*OLDEST_PYTHON))
     if sys.argv[1:] == ["demo"]:
         demo()
     elif sys.argv[1:2] == ["test"]:

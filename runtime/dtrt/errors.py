@@ -10,9 +10,8 @@ import inspect
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import wraps
-from typing import ParamSpec, TypeAlias, TypeVar
 
-Spelling: TypeAlias = Callable[[str, object], str | None]
+type Spelling = Callable[[str, object], str | None]
 """From a setting's name and value to how a front door writes them, or to None if it has no such setting."""
 
 
@@ -69,7 +68,7 @@ class DtrtError(Exception):
         return f"`{name}`" if value is None else f"{name}={value!r}"
 
 
-Part: TypeAlias = str | Hint | DtrtError
+type Part = str | Hint | DtrtError
 
 
 class InputError(DtrtError, ValueError):
@@ -103,11 +102,7 @@ def missing_extra(module: str, extra: str) -> UnavailableError:
     )
 
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
-
-def naming_own_keywords(function: Callable[P, T]) -> Callable[P, T]:
+def naming_own_keywords[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Keep a function's errors from suggesting settings that it does not take."""
     keywords = frozenset(inspect.signature(function).parameters)
 

@@ -1,13 +1,13 @@
 """Command-line options whose parameter names are the fields of ReadOptions."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from dtrt.tables.options import CHOICES
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+type Command = Callable[..., Any]
 
 
 def _choice(name: str, text: str) -> Any:

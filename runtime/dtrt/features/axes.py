@@ -2,13 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-
-Array = TypeVar("Array")
-"""NumPy's or PyTorch's."""
 
 Output = Literal["logits", "embeddings", "states", "node_embeddings"]
 
@@ -57,8 +54,8 @@ def share_width(head_widths: Sequence[int]) -> int:
     return head_widths[0] if head_widths else 1
 
 
-def as_table(states: Array) -> Array:
-    """The halves of (views, sides, width) states, one in each row."""
+def as_table[Array](states: Array) -> Array:
+    """The halves of (views, sides, width) states, one in each row, for NumPy or PyTorch."""
     return states.reshape(SIDES * states.shape[0], -1)  # type: ignore[attr-defined,no-any-return]
 
 

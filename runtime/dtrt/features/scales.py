@@ -15,7 +15,8 @@ GAP_OCTAVES = 32
 
 def boundaries(history: History, cutoffs: Ints, grid: Grid, spans: Sequence[float]) -> Ints:
     """(spans + 2, cutoffs) times: each cutoff, each span of snapshots back from it, and the start of history."""
-    return cutoffs - np.minimum(span_ticks(grid, spans), cutoffs - history.first_time)
+    times: Ints = cutoffs - np.minimum(span_ticks(grid, spans), cutoffs - history.first_time)
+    return times
 
 
 @lru_cache(maxsize=64)

@@ -76,7 +76,7 @@ class Windows:
         return (log_gap(self._grid, gaps) * _STEPS_PER_OCTAVE).astype(np.int32) + 1
 
     def _edge(self, views: Views, latest: Latest, picks: Ints, linked: Flags) -> list[Floats]:
-        parts = []
+        parts: list[Floats] = []
         if self._settings.direction and not views.history.undirected:
             parts.append((_SIGNS.take(side_of(latest.entries.take(picks))) * linked)[:, :, None])
         if width := views.history.feature_width:
@@ -125,4 +125,5 @@ class Windows:
         table[:-1] = log_count((totals[:1] if self._settings.cumulative else totals[:-1]) - totals[1:]).T
         every = np.full(present.shape, len(table) - 1)
         every.put(slots, rows)
-        return table.take(every, axis=0)
+        columns: Floats = table.take(every, axis=0)
+        return columns

@@ -81,7 +81,7 @@ def _ordered(edges: Edges, symmetric: bool, names: Names) -> Edges:
     if symmetric:
         swapped = _precedes(ends[:, 1], ends[:, 0], names)
         ends = np.where(swapped[:, None], ends[:, ::-1], ends)
-    order = edges.times.argsort()
+    order: Ints = edges.times.argsort()
     if not changes(edges.times[order]).all():
         # New nodes are numbered as they come, so these stand in for numbers that follow the ids.
         nodes, places = distinct(ends)
@@ -105,7 +105,7 @@ def _count_before(segment: Segment, edges: Edges, names: Names) -> Ints:
     # Edges of one time are in order of id, which NumPy cannot search.
     while len(rows := (low < high).nonzero()[0]):
         width = (high - low)[rows, None]
-        count = min(max(_PROBES // len(rows), 1), width.max())
+        count = min(max(_PROBES // len(rows), 1), int(width.max()))
         probes = low[rows, None] + width * np.arange(1, count + 1) // (count + 1)
         later = _is_earlier(edges[rows.repeat(count)], segment.edges[probes.ravel()], names)
         later = later.reshape(probes.shape)

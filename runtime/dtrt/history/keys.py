@@ -83,7 +83,8 @@ def locate(values: NDArray[np.integer], wanted: NDArray[np.integer]) -> Ints:
         order = wanted.argsort(axis=None)
         places = np.empty(wanted.shape, np.int64)
         places.put(order, values.searchsorted(wanted.take(order)))
-    return np.where(values.take(places, mode="clip") == wanted, places, len(values))
+    found: Ints = np.where(values.take(places, mode="clip") == wanted, places, len(values))
+    return found
 
 
 def search(values: Ints, low: Ints, high: Ints, wanted: Ints) -> Ints:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
 from dtrt.arrays import Flags, Floats, Ints
 
-Selection: TypeAlias = Ints | Flags | slice
+type Selection = Ints | Flags | slice
 
 
 class _Rows:

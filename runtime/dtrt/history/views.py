@@ -101,11 +101,11 @@ class Views:
 
     def latest(self, most: int) -> Latest:
         """Each view's last entries: `most` of them, or fewer if no view has that many."""
-        back = np.arange(1, max(min(most, self.count.max()), 1) + 1)
+        back = np.arange(1, max(min(most, int(self.count.max())), 1) + 1)
         base, *newer = self._parts
         result = _latest(base, back)
         if newer:
-            rows = np.concatenate([part.rows for part in newer])
+            rows = np.concatenate([np.asarray(part.rows) for part in newer])
             ranks = np.empty(result.entries.shape, np.int64)
             ranks[rows] = self._ranks(base.level, result.entries[rows], (base.stop - base.start)[rows])
         for part in newer:

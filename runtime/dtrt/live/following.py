@@ -119,7 +119,7 @@ def _with_node_features(today: ModelState, model: ModelState) -> ModelState:
 
     layers = []
     for layer in today.layers:
-        featured = np.union1d(layer.featured_nodes, np.array(layer.nodes, np.int64))
+        featured = np.union1d(layer.featured_nodes, np.array(layer.nodes, np.int64)).astype(np.int64)
         layers.append(replace(layer, featured_nodes=featured, node_features=features[featured]))
     trained = NodeFeatures(features[: len(history.node_features.trained)])
     return today.having(replace(history, node_features=trained), today.nodes, layers)

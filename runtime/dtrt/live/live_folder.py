@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from dtrt.caller import CALLER
 from dtrt.errors import FolderError, InputError
@@ -27,7 +27,6 @@ from dtrt.storage.layers import should_merge
 from dtrt.storage.state import ModelState, history_files, layer_name, trained_files
 from dtrt.storage.writing import BusyError, Draft, publish, writing
 
-T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
 
@@ -40,7 +39,7 @@ class Observed:
 
 
 @dataclass(frozen=True)
-class Version(Generic[T]):
+class Version[T]:
     """A folder as it was last read or written, and what has been observed since."""
 
     folder: Folder
@@ -52,7 +51,7 @@ class Version(Generic[T]):
     unsaved: tuple[Addition, ...] = ()
 
 
-class LiveFolder(Generic[T]):
+class LiveFolder[T]:
     """Writers take turns. A reader takes `version` once, which never changes, and so needs no lock."""
 
     def __init__(
@@ -216,7 +215,7 @@ class LiveFolder(Generic[T]):
         return Version(folder, version.network, state, state)
 
 
-def _with(version: Version[T], addition: Addition) -> Version[T]:
+def _with[T](version: Version[T], addition: Addition) -> Version[T]:
     state = applied(version.state, addition)
     if state is version.state:
         return version
@@ -226,7 +225,7 @@ def _with(version: Version[T], addition: Addition) -> Version[T]:
     return Version(version.folder, version.network, version.saved, state, tuple(unsaved))
 
 
-def _replayed(version: Version[T], unsaved: tuple[Addition, ...]) -> Version[T]:
+def _replayed[T](version: Version[T], unsaved: tuple[Addition, ...]) -> Version[T]:
     # Another process may have saved some of them: a retry that it served, or a fork of this one.
     saved = version.state
     for addition in unsaved:
@@ -234,7 +233,7 @@ def _replayed(version: Version[T], unsaved: tuple[Addition, ...]) -> Version[T]:
     return version
 
 
-def _surviving(version: Version[T], saved: ModelState) -> tuple[Addition, ...]:
+def _surviving[T](version: Version[T], saved: ModelState) -> tuple[Addition, ...]:
     """A version's unsaved additions, less what has been forgotten or saved by others on the way to `saved`."""
     unsaved = version.unsaved
     if len(saved.tombstones.forgets) > len(version.saved.tombstones.forgets):

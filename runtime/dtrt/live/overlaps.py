@@ -49,7 +49,7 @@ def in_a_stretch(state: ModelState, addition: Addition) -> Flags:
 def _repeat_a_stretch(state: ModelState, addition: Addition, matched: Flags) -> bool:
     """Whether these edges include every stored one between their first time and their last. Chance does not do that."""
     times = addition.edges.times[matched]
-    first, last = times.min(), times.max()
+    first, last = int(times.min()), int(times.max())
     if first < last and len(times) >= _MANY and _count(state.history, first, last) == len(times):
         return True  # On a coarse clock, two whole times are enough.
     between = np.count_nonzero((first < times) & (times < last))
@@ -61,7 +61,7 @@ def _repeat_a_stretch(state: ModelState, addition: Addition, matched: Flags) -> 
 def _coincide(state: ModelState, addition: Addition, matched: Flags) -> bool:
     """Whether these look like chance among new events on a coarse clock."""
     history, edges = state.history, addition.edges[matched]
-    first, last = edges.times.min(), edges.times.max()
+    first, last = int(edges.times.min()), int(edges.times.max())
     pairs = len({(addition.ids[src], addition.ids[dst]) for src, dst in edges.ends.tolist()})
     if addition.key and pairs < _MANY:
         return True

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
 
 from dtrt.errors import DtrtError, FolderError
 from dtrt.live.following import following
@@ -11,7 +10,7 @@ from dtrt.storage.folder import Folder
 from dtrt.storage.state import ModelState
 from dtrt.storage.writing import Draft
 
-NewReference: TypeAlias = Callable[[Folder, ModelState], Mapping[str, bytes]]
+type NewReference = Callable[[Folder, ModelState], Mapping[str, bytes]]
 """Gives the file that replaces reference pairs which show real edges. It takes a backend, so callers supply it."""
 _log = logging.getLogger(__name__)
 

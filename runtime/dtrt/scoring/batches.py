@@ -52,8 +52,8 @@ def run_pairs(
     def run_chunk(chunk: Queries) -> Floats:
         plan = features.plan(chunk, runner.batch_size)
         batches = np.array_split(plan.order, math.ceil(len(plan.order) / runner.batch_size))
-        results = [run_batch(chunk[batch]) for batch in batches]
-        return np.concatenate(results).take(plan.places, axis=0)
+        results: Floats = np.concatenate([run_batch(chunk[batch]) for batch in batches])
+        return results.take(plan.places, axis=0)
 
     return _in_chunks(run_chunk, queries, _CHUNK, threads)
 

@@ -105,7 +105,7 @@ class Recommender:
 
     def _pool(self, cutoff: int, wanted: int) -> Ints:
         """Every candidate if the search is exact, and otherwise at least the most active `wanted`, in that order."""
-        active = np.empty(0, np.int64)
+        active: Ints = np.empty(0, np.int64)
         if not self._exact:
             active = shortlist.most_active(self._history, cutoff, self._recent)
             active = active[self._eligible(active)]
@@ -131,8 +131,8 @@ class Recommender:
         self, sources: Ints, cutoff: int, pool: Ints, widths: Ints, skipped: Ints
     ) -> tuple[Ints, Ints]:
         """The rows of the sources and their candidates, sorted."""
-        row = np.arange(len(sources)).repeat(widths)
-        row, node = self._allowed(sources, cutoff, row, pool[ranges(np.zeros_like(widths), widths)])
+        every_row = np.arange(len(sources)).repeat(widths)
+        row, node = self._allowed(sources, cutoff, every_row, pool[ranges(np.zeros_like(widths), widths)])
         if self._exact:
             return row, node
         leading = ranks(changes(row)) < self._active

@@ -7,12 +7,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, pairwise
-from typing import TypeVar
 
 from dtrt.caller import CALLER
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def default_threads() -> int:
@@ -20,14 +16,14 @@ def default_threads() -> int:
     return min(cores, 8)  # Part of each batch holds the GIL, so returns diminish.
 
 
-def side_by_side(work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+def side_by_side[T, R](work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
     if threads == 1 or len(items) == 1:
         return list(map(work, items))
     with ThreadPoolExecutor(threads, initializer=CALLER.set, initargs=(CALLER.get(),)) as pool:
         return list(pool.map(work, items))
 
 
-def one_ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def one_ahead[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, but it works on the next item while the caller uses this result."""
     with ThreadPoolExecutor(1) as pool:
         for current, _ in pairwise(chain((pool.submit(work, item) for item in items), [None])):

@@ -6,7 +6,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -22,7 +22,7 @@ from dtrt.scorer import Scorer
 from dtrt.scoring.explaining import Explanation
 from dtrt.serving import limits, messages
 from dtrt.serving.batching import Batcher
-from dtrt.serving.bodies import Fields, LargeReply, parse, read_body
+from dtrt.serving.bodies import LargeReply, parse, read_body
 from dtrt.serving.guard import Guard, failure, reply
 from dtrt.serving.limits import OverloadedError, Room, TooLargeError
 from dtrt.serving.metrics import Metrics
@@ -30,7 +30,6 @@ from dtrt.serving.service import Reply, Service, rows
 from dtrt.serving.turns import Turns
 from dtrt.storage.info import identity
 
-T = TypeVar("T")
 Endpoint = Callable[[Request], Awaitable[Response]]
 _KEY_HEADER = {"name": "Idempotency-Key", "in": "header", "required": False, "schema": {"type": "string"}}
 _CLIENT_LEFT = 499  # No client sees it, but the metrics count it.
@@ -81,7 +80,7 @@ def create_app(
 
         return add
 
-    def batched(
+    def batched[T](
         path: str, work: Callable[[list[T]], Sequence[Reply | Exception]], most: int
     ) -> Batcher[T, Reply]:
         def counted(requests: list[T]) -> Sequence[Reply | Exception]:
@@ -90,7 +89,9 @@ def create_app(
 
         return Batcher(counted, most)
 
-    async def alone(request: Request, fields: type[Fields], work: Callable[[Fields], Reply]) -> Response:
+    async def alone[Fields: BaseModel](
+        request: Request, fields: type[Fields], work: Callable[[Fields], Reply]
+    ) -> Response:
         body = await read_body(request)
         content = await turns(lambda: to_json(work(parse(body, fields, max_bytes))), request.receive)
         if len(content) > limits.SMALL_BYTES:

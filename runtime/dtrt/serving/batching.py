@@ -2,18 +2,15 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
 
 from dtrt.caller import CALLER, Caller
 from dtrt.serving import limits
 from dtrt.serving.limits import OverloadedError
 
-T = TypeVar("T")
-R = TypeVar("R")
 _MOST = 128
 
 
-class Batcher(Generic[T, R]):
+class Batcher[T, R]:
     """Requests that arrive while one batch is at work make up the next, so none waits for a timer."""
 
     def __init__(self, work: Callable[[list[T]], Sequence[R | Exception]], most_requests: int) -> None:

@@ -1,7 +1,7 @@
 """From a request's bytes to its fields, and from a large reply to the socket, both in bounded memory."""
 
 import json
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
@@ -12,7 +12,6 @@ from dtrt.errors import InputError
 from dtrt.serving import limits
 from dtrt.serving.limits import Room, TooLargeError
 
-Fields = TypeVar("Fields", bound=BaseModel)
 _NOT_JSON = "The body must be a JSON object, sent with Content-Type: application/json."
 _PIECE_BYTES = 2**16
 
@@ -24,7 +23,7 @@ async def read_body(request: Request) -> bytes:
     return await request.body()
 
 
-def parse(body: bytes, kind: type[Fields], max_bytes: int) -> Fields:
+def parse[Fields: BaseModel](body: bytes, kind: type[Fields], max_bytes: int) -> Fields:
     if len(body) > limits.SMALL_BYTES:
         _check_count(body.count(b","), "commas", max_bytes // limits.BYTES_PER_VALUE)
         _check_count(body.count(b"[") + body.count(b"{"), "brackets", max_bytes // limits.BYTES_PER_LIST)

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from typing import TypeVar
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
@@ -13,8 +12,6 @@ from dtrt.caller import CALLER, Caller
 from dtrt.serving import limits
 from dtrt.serving.limits import OverloadedError
 
-T = TypeVar("T")
-
 
 class Turns:
     def __init__(self) -> None:
@@ -22,7 +19,7 @@ class Turns:
         self._threads = ThreadPoolExecutor(limits.LARGE_AT_ONCE)  # The loop's own are for the batches.
         self._requests = 0
 
-    async def __call__(self, work: Callable[[], T], receive: Receive) -> T:
+    async def __call__[T](self, work: Callable[[], T], receive: Receive) -> T:
         """The body must have been read, so that `receive` has only the client's leaving to tell."""
         if self._requests >= limits.LARGE:
             raise OverloadedError
@@ -41,7 +38,7 @@ class Turns:
             working.cancel()
             leaving.cancel()
 
-    async def _in_turn(self, work: Callable[[], T], caller: Caller) -> T:
+    async def _in_turn[T](self, work: Callable[[], T], caller: Caller) -> T:
         try:
             async with asyncio.timeout(limits.WAIT_SECONDS):
                 await self._free.acquire()
@@ -52,7 +49,7 @@ class Turns:
         running.add_done_callback(self._end_turn)
         return await asyncio.shield(running)
 
-    def _end_turn(self, running: "asyncio.Future[T]") -> None:
+    def _end_turn[T](self, running: asyncio.Future[T]) -> None:
         """Only once the thread is free, or abandoned work would pile up behind it."""
         running.exception()  # If the client has gone, nobody else will look.
         self._free.release()

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import xxhash
@@ -33,9 +33,6 @@ OWN_FILE = re.compile(
 )
 
 _NPY_HEADER_BYTES = 1024
-
-T = TypeVar("T")
-Buffer = TypeVar("Buffer", bytes, NDArray[np.uint8])
 
 
 def digest(data: bytes | NDArray[np.uint8]) -> str:
@@ -115,7 +112,9 @@ class Folder:
     def read(self, name: str) -> bytes:
         return self._loaded(name, Path.read_bytes)
 
-    def _loaded(self, name: str, load: Callable[[Path], Buffer]) -> Buffer:
+    def _loaded[Buffer: (bytes, NDArray[np.uint8])](
+        self, name: str, load: Callable[[Path], Buffer]
+    ) -> Buffer:
         file = self.path / self.manifest.files[name]
         try:
             content = load(file)
@@ -139,7 +138,7 @@ class Folder:
         return array
 
 
-def reading(path: str | os.PathLike[str], read: Callable[[Folder], T]) -> T:
+def reading[T](path: str | os.PathLike[str], read: Callable[[Folder], T]) -> T:
     """Read one state of a folder. Readers take no lock, so this starts again if a writer removed a file under it."""
     folder = Folder.open(path)
     while True:

@@ -6,14 +6,14 @@ Each observed edge has a *fingerprint*, its own or its batch's. A *receipt* is a
 import math
 import os
 from hashlib import blake2b
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-Fingerprints: TypeAlias = NDArray[np.bytes_]
-Hashes: TypeAlias = NDArray[np.uint64]
+type Fingerprints = NDArray[np.bytes_]
+type Hashes = NDArray[np.uint64]
 FINGERPRINT = np.dtype("S16")
 _ROWS_AT_ONCE = 2**16
 

@@ -5,7 +5,7 @@ installed, which doubles the start-up of a command. These work on buffers instea
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from dtrt.arrays import Flags, Ints
 
-Column: TypeAlias = Any  # An Arrow array, in one piece or chunked.
+type Column = Any  # An Arrow array, in one piece or chunked.
 
 
 def pieces(column: Column) -> list[Column]:

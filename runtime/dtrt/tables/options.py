@@ -4,12 +4,12 @@ import codecs
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from dtrt.errors import Hint, InputError
 from dtrt.schema.clock import UNITS
 
-Source: TypeAlias = Any  # A path, "-" for standard input, or a pandas, Polars or Arrow table.
+type Source = Any  # A path, "-" for standard input, or a pandas, Polars or Arrow table.
 
 MAX_LINE_BYTES = 2_000_000
 MAX_COLUMNS = 10_000

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ NO_SPACES = ""
 """As the likely separator: lines with no other are one cell, spaces and all."""
 
 # Given a file's name and its first rows, the index of the header among them.
-HeaderFinder: TypeAlias = Callable[[str, list[list[str]]], int | None]
+type HeaderFinder = Callable[[str, list[list[str]]], int | None]
 
 
 def quoted(value: object) -> str:

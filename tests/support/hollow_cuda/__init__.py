@@ -23,11 +23,11 @@ LOADED_BY_NAME = ("libcuda.so.1", "libcurand.so.10", "libcudnn.so.9")
 def build(folder):
     """Put the libraries in a folder, and give the environment in which a new process takes them for NVIDIA's.
 
-    None if that cannot be done here. NVIDIA's own packages, if they are installed, would be loaded first.
+    None if that cannot be done here.
     """
     package = Path(find_spec("onnxruntime").origin).parent
     provider = package / "capi" / "libonnxruntime_providers_cuda.so"
-    if not (provider.exists() and shutil.which("cc") and shutil.which("nm")) or find_spec("nvidia"):
+    if not (provider.exists() and shutil.which("cc") and shutil.which("nm")):
         return None
 
     undefined = subprocess.check_output(["nm", "--dynamic", "--undefined-only", provider], text=True)
@@ -44,7 +44,10 @@ def build(folder):
     subprocess.run(command, cwd=folder, check=True)
     for library in {*versions, *LOADED_BY_NAME}:
         (folder / library).symlink_to("hollow.so")
-    return os.environ | {"LD_LIBRARY_PATH": str(folder)}
+    # ONNX Runtime prefers NVIDIA's packages that lie beside it, as PyTorch's do. Here none does.
+    (folder / package.name).symlink_to(package)
+    path = os.pathsep.join([str(folder), *filter(None, [os.environ.get("PYTHONPATH")])])
+    return os.environ | {"LD_LIBRARY_PATH": str(folder), "PYTHONPATH": path}
 
 
 def left_on_cpu(environment, *graphs):

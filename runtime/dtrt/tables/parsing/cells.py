@@ -71,8 +71,9 @@ def to_ticks(table: Table, rows: Rows, column: int, cells: Column, times: Times,
     def reason(at: int) -> InputError:
         if arrow.is_blank(cells[at : at + 1])[0]:
             return InputError(f"the time in {table.label(column)} is missing")
+        fault = int(kind[at])
         return InputError(
-            f"{quoted(cells[at])} in {table.label(column)} {PROBLEMS[kind[at]]}", *_TIME_HINTS[kind[at]]
+            f"{quoted(cells[at])} in {table.label(column)} {PROBLEMS[fault]}", *_TIME_HINTS[fault]
         )
 
     # Skipping would drop rows that are sound.

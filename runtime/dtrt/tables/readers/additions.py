@@ -1,11 +1,11 @@
 """Make an addition from what a user gave. Arrow is imported only if there are features."""
 
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from dtrt.arrays import Ints
+from dtrt.arrays import Floats, Ints
 from dtrt.errors import InputError
 from dtrt.history import Edges
 from dtrt.live.addition import Addition
@@ -17,7 +17,7 @@ from dtrt.tables.parsing.ids import read_ids
 from dtrt.tables.parsing.ticks import read_ticks
 from dtrt.tables.readers.queries import for_each_time, paired
 
-Coded: TypeAlias = tuple[list[str], Ints]
+type Coded = tuple[list[str], Ints]
 """Texts, and each row's index among them."""
 
 
@@ -74,7 +74,7 @@ def from_columns(
     ticks = read_ticks(schema.clock, time)
     ends = for_each_time(ends, ticks, src, dst)
 
-    features = np.empty((len(ends), 0), np.float32)
+    features: Floats = np.empty((len(ends), 0), np.float32)
     hashes = np.zeros(len(ends), np.uint64)
     if state.history.feature_width or edge_features is not None:
         from dtrt.tables.readers.new_features import encode_edge_features
