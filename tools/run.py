@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -74,9 +75,12 @@ def test(*arguments: str) -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     run("ruff", "check")
     run("ruff", "format", "--check")
-    run("mypy")
     run("lint-imports")
-    run("pytest", "--numprocesses=2", "--dist=loadfile", *arguments)
+    # mypy takes minutes on one core, so it runs beside the tests.
+    with ThreadPoolExecutor(1) as pool:
+        types = pool.submit(run, "mypy")
+        run("pytest", "--numprocesses=2", "--dist=loadfile", *arguments)
+        types.result()
 
 
 if __name__ == "__main__":

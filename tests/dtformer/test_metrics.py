@@ -1,9 +1,10 @@
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score
-from tgb.linkproppred.evaluate import Evaluator
 
 from dtformer.evaluation import metrics
 
@@ -19,6 +20,9 @@ def test_auc_and_ap_match_scikit_learn(real, fake):
 
 @given(scores, st.integers(0, 99))
 def test_mrr_and_hits_match_tgb(real, seed):
+    sys.modules["torch_geometric"] = None  # TGB can do without it, and it fails to import on PyTorch 2.16.
+    from tgb.linkproppred.evaluate import Evaluator
+
     negatives = np.random.default_rng(seed).integers(-6, 7, size=(len(real), 30)) / 10
     expected = Evaluator("tgbl-wiki").eval(
         {"y_pred_pos": real, "y_pred_neg": negatives, "eval_metric": ["mrr"]}

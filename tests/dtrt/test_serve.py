@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
-import httpx
+import httpx2
 import numpy as np
 import pytest
 import schemathesis
@@ -33,7 +33,7 @@ def client(model, **options):
 
 
 def real_client(port):
-    return httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
+    return httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
 
 
 def edges(model):
@@ -214,7 +214,7 @@ def test_a_killed_server_has_saved_every_edge_that_it_acknowledged(own_model):
                 server.kill()
             try:
                 return http.post("/observe", json=EDGES | {"src": f"n{number}"}).json()["added"] == 1
-            except httpx.TransportError:
+            except httpx2.TransportError:
                 return False
 
         with ThreadPoolExecutor(8) as pool:

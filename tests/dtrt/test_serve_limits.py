@@ -9,7 +9,7 @@ import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
 
-import httpx
+import httpx2
 import psutil
 import pytest
 
@@ -35,7 +35,7 @@ class Server:
     def __init__(self, process, port, stack):
         self.process, self.port, self._stack = process, port, stack
         self.http = stack.enter_context(
-            httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=30, headers=JSON)
+            httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=30, headers=JSON)
         )
 
     def connect(self, content=b""):
@@ -210,7 +210,7 @@ def test_under_ten_times_its_load_it_stays_well_and_loses_nothing_to_a_retrain_o
 ):
     def wait_for_the_server(port):
         name, deadline = Folder.open(own_model).name, time.monotonic() + 60
-        while name not in httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False, timeout=30).text:
+        while name not in httpx2.get(f"http://127.0.0.1:{port}/metrics", trust_env=False, timeout=30).text:
             assert time.monotonic() < deadline
             time.sleep(0.2)
         time.sleep(3)

@@ -242,6 +242,10 @@ def matmul() -> float:
 
 
 def tgm(model: str, seed: int) -> Result:
+    import torch
+
+    # TGM imports PyTorch Geometric, which calls this, and PyTorch 2.16 lacks it. DyGFormer uses neither.
+    vars(torch.jit).setdefault("script", lambda code: code)
     from speed.tgm_peer import Peer
 
     load = Workload(model, seed)

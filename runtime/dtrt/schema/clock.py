@@ -134,6 +134,7 @@ def to_seconds(times: Times, unit: str | None) -> tuple[Ints, Ints]:
     nano = times.nano.astype(np.int64)
     if size == NANO:
         return whole, nano
+    rest: Ints
     if size > NANO:
         factor = size // NANO
         carry, rest = np.divmod(nano * factor, NANO)
