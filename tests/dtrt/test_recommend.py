@@ -9,7 +9,7 @@ from click.testing import CliRunner
 import dtformer
 from dtrt import InputError, Scorer
 from dtrt.cli import main
-from dtrt.scoring import recommending, retrieval
+from dtrt.scoring import recommending, retrieval, shortlist
 from tests.support.commands import assert_one_line_error
 from tests.support.live import later_edges
 from tests.support.models import QUICK
@@ -188,3 +188,24 @@ def test_a_shortlist_depends_on_the_history_alone(model, log, monkeypatch):
     for scorer in (used, fresh):
         scorer.observe(*late)
     np.testing.assert_array_equal(*(scorer.recommend(sources, 1, time=time)[0] for scorer in (used, fresh)))
+
+
+@pytest.mark.usefixtures("traced_once")
+def test_an_undirected_shortlist_and_explanation_look_from_both_ends(log_file, log, tmp_path):
+    dtformer.train(log_file, tmp_path, undirected=True, **QUICK | {"test_edges": 0})
+    scorer = Scorer.load(tmp_path, "cpu")
+    # Those who had tea went on to the cup, and the newest to have had tea is eve.
+    walks = [("ann", "tea"), ("ann", "cup"), ("bob", "tea"), ("bob", "cup"), ("eve", "tea")]
+    walks += [("cup", node) for node in range(8)]
+    scorer.observe(*zip(*walks, strict=True), int(log[1][-1]) + np.arange(len(walks)))
+    assert scorer.explain("cup", "eve").steps == scorer.explain("eve", "cup").steps != []
+
+    state, runner = scorer.state, scorer.predictor.backend.runner
+    cup, eve = state.nodes.indices(["cup", "eve"], 0)
+    cutoff = state.history.last_time + 1
+    around = shortlist.Around(state.history, np.array([cup]), cutoff)
+    assert (eve in around.led()[1], eve in around.followers(6)[1]) == (True, False)
+    one, other = (
+        retrieval._factors(runner, state.features, np.array([cup, eve]), side, cutoff) for side in (0, 1)
+    )
+    assert one[0] @ other[1] == pytest.approx(one[1] @ other[0], abs=1e-5)

@@ -41,10 +41,12 @@ class Neighbour:
 @dataclass(frozen=True)
 class Step:
     partner: str
-    """One of the source's last few."""
-    to_dst: int
-    """How often a node went on from that partner to the destination."""
-    from_dst: int
+    """One of the source's last few or, in an undirected graph, of either end's."""
+    end: str
+    """The pair's other end."""
+    forward: int
+    """How often a node went on from that partner to that end."""
+    back: int
 
 
 @dataclass(frozen=True)
@@ -88,9 +90,9 @@ class Explanation:
                 f"  {_shown(one.id)}: {one.edges_with_src:,} with {src}, {one.edges_with_dst:,} with {dst}"
                 for one in self.shared_neighbours
             ),
-            *(["\nWhat came next, for other edges with the source's last partners:"] if self.steps else []),
+            *(["\nWhat came next, for other edges with the last partners:"] if self.steps else []),
             *(
-                f"  {_shown(one.partner)} then {dst}: {one.to_dst:,}, and {one.from_dst:,} the other way"
+                f"  {_shown(one.partner)} then {_shown(one.end)}: {one.forward:,}, and {one.back:,} the other way"
                 for one in self.steps
             ),
             "\nEdges whose removal moves the score most:" + ("" if self.influences else " none"),
@@ -135,6 +137,7 @@ def explain(predictor: Predictor, src: Any, dst: Any, time: Any, top: int) -> Ex
     without = map(score_on, without_each(state.history, edges, positions, tried, cutoff, state.nodes.names))
     strongest = sorted(zip(without, tried.tolist(), strict=True), key=lambda one: -abs(one[0] - score))[:top]
     shared = _shared(edges, touches, ends)
+    is_both_ways = state.history.undirected and ends[0] != ends[1]
     slack = features.grid.slack if features.settings.history == "event" else 0
     percentile = float(state.calibration.percentile(np.array([score]))[0])
     return Explanation(
@@ -153,22 +156,22 @@ def explain(predictor: Predictor, src: Any, dst: Any, time: Any, top: int) -> Ex
             Neighbour(state.nodes.ids[node], *counts) for node, *counts in shared[:top].tolist()
         ],
         influences=[Influence(*edge(row), other, other - score) for other, row in strongest],
-        steps=_steps(state, int(ends[0]), int(ends[1]), cutoff),
+        steps=_steps(state, ends, cutoff) + (_steps(state, ends[::-1], cutoff) if is_both_ways else []),
     )
 
 
-def _steps(state: ModelState, src: int, dst: int, cutoff: int) -> list[Step]:
+def _steps(state: ModelState, pair: Ints, cutoff: int) -> list[Step]:
     last = state.features.settings.step_partners
     if not last:
         return []
-    views = Views.of_nodes(state.history, np.array([src]), cutoff)
+    views = Views.of_nodes(state.history, pair[:1], cutoff)
     partners = np.array(
         list(dict.fromkeys(views.latest(last).neighbours[0, : views.count[0]].tolist())), np.int64
     )
-    ends = np.array([partners, np.full(len(partners), dst)])
+    ends = np.array([partners, np.full(len(partners), pair[1])])
     counts, _ = count_steps(state.history, ends, np.zeros_like(partners), np.array([cutoff]), partners[:0])
     found = zip(state.nodes.names(partners), counts[0].tolist(), counts[1].tolist(), strict=True)
-    return [Step(partner, to, back) for partner, to, back in found if to or back]
+    return [Step(partner, state.nodes.ids[pair[1]], on, back) for partner, on, back in found if on or back]
 
 
 def _shared(edges: Edges, touches: Flags, ends: Ints) -> Ints:

@@ -60,7 +60,7 @@ class Recommender:
         self.k = min(int(k), size)
         self._active = max(_ACTIVE, _ACTIVE_PER_RESULT * self.k)
         self._exact = exact or size <= _WORTH_A_SHORTLIST * self._active
-        self._near = 1 + shortlist.PARTNERS + shortlist.FOLLOWERS
+        self._near = 1 + shortlist.PARTNERS + shortlist.FOLLOWERS + shortlist.LED * self._history.undirected
         self._favoured, self._recent = 0, _RECENT_EDGES
         if not isinstance(predictor.backend.runner, SplitRunner):
             self._near += shortlist.SECOND_HOPS
@@ -149,6 +149,8 @@ class Recommender:
         yield around.partners()
         if last := state.features.settings.step_partners:
             yield around.followers(last)
+            if self._history.undirected:
+                yield around.led()
         runner = self._predictor.backend.runner_for(len(sources) * self.pairs_per_source)
         if isinstance(runner, SplitRunner):
             counts = self._favoured + np.minimum(skipped, shortlist.PARTNERS)

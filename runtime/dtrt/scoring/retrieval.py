@@ -115,9 +115,11 @@ def _still_holds(old: FeatureBuilder, new: FeatureBuilder, moment: int) -> bool:
 
 
 def _factors(runner: SplitRunner, features: FeatureBuilder, nodes: Ints, side: int, cutoff: int) -> Floats:
-    halves = SIDES * np.minimum(nodes, features.history.node_count) + side
+    """(nodes, factors) for one side. An undirected pair is scored both ways, so there the other side's follow."""
+    sides = np.array([side, 1 - side][: 1 + features.history.undirected])
+    halves = SIDES * np.minimum(nodes, features.history.node_count)[:, None] + sides
     kept, parts = kept_for(runner, features), []
     for first in range(0, len(halves) or 1, _NODES_AT_ONCE):
         table, rows = kept.find(runner, features, cutoff, halves[first : first + _NODES_AT_ONCE])
-        parts.append(table.rows[rows, runner.factors])
+        parts.append(np.hstack(table.rows[rows.T, runner.factors]))
     return np.concatenate(parts)

@@ -6,6 +6,7 @@ Each function but the first gives rows of the sources, and a node beside each.
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dtrt.arrays import Flags, Ints
 from dtrt.history import History, Views, pack, unpack
@@ -16,6 +17,8 @@ PARTNERS = 256
 _FIRST_HOP, _SECOND_HOP = 12, 16
 SECOND_HOPS = _FIRST_HOP * _SECOND_HOP
 FOLLOWERS = 96
+_LEADS = 24
+LED = _LEADS * _SECOND_HOP
 _BUSY = 4096  # Edges. What follows a busier partner is mostly what is popular anyway.
 
 _last: "WeakKeyDictionary[History, tuple[tuple[int, int], Ints]]" = WeakKeyDictionary()
@@ -48,31 +51,43 @@ class Around:
 
     def second_hops(self) -> tuple[Ints, Ints]:
         """The latest partners of its latest partners."""
-        rows, partners = self._last_partners(_FIRST_HOP)
-        if not len(rows):
-            return rows, partners
-        further, real = self._latest(partners, _SECOND_HOP)
-        return rows[real.nonzero()[0]], further[real]
+        return self._partners_of(*self._last_partners(_FIRST_HOP))
 
     def followers(self, last: int) -> tuple[Ints, Ints]:
         """The nodes with the most steps from or to its `last` few partners, as shares of those partners' edges."""
         rows, partners = self._last_partners(last)
         edges = self._history.edge_counts(partners, self._cutoff)
         rows, partners, edges = (each[edges <= _BUSY] for each in (rows, partners, edges))
+        partner, other, steps = self._steps_beside(partners)
+        pairs, places = distinct(pack(rows[partner], other))
+        return _best(*unpack(pairs), np.bincount(places, steps / edges[partner], len(pairs)), FOLLOWERS)
+
+    def led(self) -> tuple[Ints, Ints]:
+        """The nodes that it would follow: the latest partners of those with the most steps from it or to it.
+
+        An undirected pair is also scored the other way, with the candidate's last partners.
+        """
+        rows, leads, steps = self._steps_beside(self._sources.astype(np.int64))
+        shares = steps / self._history.edge_counts(leads, self._cutoff)
+        return self._partners_of(*_best(rows, leads, shares, _LEADS))
+
+    def _steps_beside(self, nodes: Ints) -> tuple[Ints, Ints, NDArray[np.number]]:
+        """Sorted rows of `nodes`, each with a node that has steps from it or to it, and how many."""
         keys, counts = [], []
         for sign, steps in self._history.steps:
-            partner, other, count = steps.beside(partners, self._cutoff)
-            keys.append(pack(partner, other))
+            row, other, count = steps.beside(nodes, self._cutoff)
+            keys.append(pack(row, other))
             counts.append(sign * count)
         # Whole numbers are added first, so that a step which was made and broken leaves exactly nothing.
-        steps_to, places = distinct(np.concatenate(keys))
-        totals = np.bincount(places, np.concatenate(counts), len(steps_to))
-        partner, other = unpack(steps_to[totals > 0])
-        pairs, places = distinct(pack(rows[partner], other))
-        shares = np.bincount(places, totals[totals > 0] / edges[partner], len(pairs))
-        row, node = unpack(pairs)
-        best = np.lexsort((-shares, row))[ranks(changes(row)) < FOLLOWERS]
-        return row[best], node[best]
+        pairs, places = distinct(np.concatenate(keys))
+        totals = np.bincount(places, np.concatenate(counts), len(pairs))
+        return *unpack(pairs[totals > 0]), totals[totals > 0]
+
+    def _partners_of(self, rows: Ints, nodes: Ints) -> tuple[Ints, Ints]:
+        if not len(rows):
+            return rows, nodes
+        further, real = self._latest(nodes, _SECOND_HOP)
+        return rows[real.nonzero()[0]], further[real]
 
     def _last_partners(self, count: int) -> tuple[Ints, Ints]:
         real = self._real[:, :count]
@@ -83,3 +98,9 @@ class Around:
         neighbours = views.latest(count).neighbours
         view = views.pairs[:, 0]
         return neighbours[view], np.arange(neighbours.shape[1]) < views.count[view, None]
+
+
+def _best(rows: Ints, nodes: Ints, worth: NDArray[np.number], count: int) -> tuple[Ints, Ints]:
+    """For sorted rows, each one's best `count` nodes."""
+    best = np.lexsort((-worth, rows))[ranks(changes(rows)) < count]
+    return rows[best], nodes[best]
