@@ -53,7 +53,7 @@ def prepare_again(state: ModelState, settings: Settings) -> Dataset:
 def _features(history: History, grid: Grid, settings: Settings, schema: Schema) -> FeatureBuilder:
     width = settings.features.affinity_width
     vectors = fit_vectors(history, width, two_sided=schema.bipartite) if width else None
-    return FeatureBuilder(history, grid, settings.features, vectors)
+    return FeatureBuilder(history, grid, settings.features, vectors, schema.blank_node())
 
 
 def _check_snapshots(times: Ints, first: int, grid: Grid, clock: Clock, settings: Settings) -> None:

@@ -51,8 +51,10 @@ def evaluate_held_out(
 
 def _judge(predictor: Predictor, held_out: Any, edges: int | None, seed: int, progress: bool) -> HeldOut:
     state = predictor.state
-    addition = read_addition(held_out, state, ReadOptions(), None, None).addition
-    if not len(addition) or seed < 0 or (edges is not None and edges < 1):
+    addition = read_addition(held_out, state, ReadOptions(edge_features="none"), None, None).addition
+    if not len(addition):
+        raise InputError("The held-out table has no rows.")
+    if seed < 0 or (edges is not None and edges < 1):
         raise InputError("Evaluation needs at least one edge, and a seed from 0.")
     chosen = sample(range(len(addition)), edges or len(addition), np.random.default_rng([seed, 2]))
     real = addition.edges[chosen]

@@ -1,5 +1,6 @@
 """From pairs and times to named arrays, in an order that makes batches cheap."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,15 +30,22 @@ class FeatureBuilder:
     """Reads the history and never changes it, so threads may share one."""
 
     def __init__(
-        self, history: History, grid: Grid, settings: FeatureSettings, vectors: NodeVectors | None = None
+        self,
+        history: History,
+        grid: Grid,
+        settings: FeatureSettings,
+        vectors: NodeVectors | None = None,
+        blank_node: Sequence[float] = (),
     ) -> None:
+        """`blank_node` is the features of a node that no table has, if those are not zeros."""
         self.history, self.grid, self.settings, self.vectors = history, grid, settings, vectors
+        self.blank_node = blank_node
         self._windows = Windows(grid, settings)
         self._summaries = Summaries(grid, settings)
 
     def on(self, history: History) -> "FeatureBuilder":
         """The same features, of another history."""
-        return FeatureBuilder(history, self.grid, self.settings, self.vectors)
+        return FeatureBuilder(history, self.grid, self.settings, self.vectors, self.blank_node)
 
     def queries(self, ends: Ints, times: Ints | None = None) -> Queries:
         """Pairs at their times, at one time, or with none, just after the last edge."""
@@ -83,6 +91,13 @@ class FeatureBuilder:
         inputs = self._windows.build(views, latest, padding) if windows else {}
         if self.settings.summary_spans:
             inputs["node_summary"] = self._summaries.of_nodes(views, bounds)
+        # A stranger must look as it will once it has a later edge. Joint models were saved with zeros for one.
+        if any(self.blank_node) and "node" in self.settings.channels and not self.settings.joint:
+            strangers = views.node >= self.history.node_count
+            if windows:
+                inputs["node"][strangers, 0] = self.blank_node
+            if self.settings.summary_spans:
+                inputs["node_summary"][strangers, -len(self.blank_node) :] = self.blank_node
         if self.vectors:
             inputs["affinity"] = self.vectors.build(views, latest.neighbours)
         return inputs

@@ -27,7 +27,8 @@ def following(model: ModelState, today: ModelState, period: Period = Period()) -
     if model.schema.node_encoders != today.schema.node_encoders:
         today = _with_node_features(today, model)
     own = model.features
-    features = FeatureBuilder(today.history, own.grid, own.settings, vectors_for(model, today.nodes, period))
+    vectors = vectors_for(model, today.nodes, period)
+    features = FeatureBuilder(today.history, own.grid, own.settings, vectors, own.blank_node)
     return replace(today, schema=model.schema, features=features, calibration=model.calibration)
 
 

@@ -95,5 +95,7 @@ def without(state: ModelState, forgotten: Forgotten, period: Period) -> ModelSta
     old = state.features
     rest = replace(state, nodes=nodes, features=FeatureBuilder(history, old.grid, old.settings), layers=())
     rest = applied(rest, later)
-    features = FeatureBuilder(rest.history, old.grid, old.settings, vectors_for(state, rest.nodes, period))
+    features = FeatureBuilder(
+        rest.history, old.grid, old.settings, vectors_for(state, rest.nodes, period), old.blank_node
+    )
     return replace(rest, features=features, tombstones=replace(state.tombstones, receipts=sealed))

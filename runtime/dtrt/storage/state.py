@@ -90,6 +90,7 @@ class ModelState:
             manifest.grid,
             settings,
             NodeVectors(**arrays(_VECTORS)) if settings.affinity_width else None,
+            schema.blank_node(),
         )
         return cls(schema, nodes, features, manifest.calibration, tombstones=Tombstones.load(folder))
 

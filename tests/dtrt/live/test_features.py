@@ -245,3 +245,22 @@ def test_a_dump_has_the_logs_own_columns_and_values(trained):
         one.sort_values(list(OLD.columns), ignore_index=True) for one in (pd.read_csv(io.StringIO(text)), OLD)
     )
     pd.testing.assert_frame_equal(dumped, expected, check_exact=True)
+
+
+def test_a_strangers_later_edge_changes_no_earlier_score(folder):
+    scorer, day = Scorer.load(folder, "cpu"), int(OLD.day.max())
+    assert any(scorer.state.schema.blank_node())
+    scorer.forget(7, side="src")
+
+    def scores():
+        return [*scorer.score("ann", [1, "pen"], day), *scorer.score(range(30), "pen", day)]
+
+    before = scores()
+    scorer.observe("ann", "pen", day + 5, edge_features={"amount": [5], "kind": ["card"]})
+    np.testing.assert_allclose(scores(), before, atol=1e-6)
+
+
+def test_held_out_edges_need_no_features(trained):
+    assert dtformer.evaluate_held_out(NEW[["user", "item", "day"]], trained).edges == len(NEW)
+    with pytest.raises(InputError, match="has no rows"):
+        dtformer.evaluate_held_out(NEW[:0], trained)
