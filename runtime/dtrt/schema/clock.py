@@ -153,7 +153,7 @@ def compact_dates(times: Times, pattern: str) -> Times:
     full = times.whole * fits * 10 ** (14 - digits) + (10**6 if digits == 6 else 0)
     month, day, hour, minute, second = (full // 10**place % 100 for place in (8, 6, 4, 2, 0))
     months = ((full // 10**10 - 1970) * 12 + month - 1).astype("M8[M]")
-    dates = months.astype("M8[D]") + (day - 1)
+    dates = months.astype("M8[D]") + (day - 1).astype("m8[D]")
     fits &= (month >= 1) & (month <= 12) & (dates.astype("M8[M]") == months)
     fits &= (hour < 24) & (minute < 60) & (second < 60)
     seconds = dates.view(np.int64) * 86400 + hour * 3600 + minute * 60 + second

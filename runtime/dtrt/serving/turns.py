@@ -47,7 +47,8 @@ class Turns:
         CALLER.set(caller)
         running = asyncio.get_running_loop().run_in_executor(self._threads, copy_context().run, work)
         running.add_done_callback(self._end_turn)
-        return await asyncio.shield(running)
+        await asyncio.wait([running])  # Unlike a plain await, this leaves it running if we are cancelled.
+        return running.result()
 
     def _end_turn[T](self, running: asyncio.Future[T]) -> None:
         """Only once the thread is free, or abandoned work would pile up behind it."""
