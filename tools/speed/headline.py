@@ -70,9 +70,11 @@ def measure(
     table = Table(peers)
     table.add("TGM's DyGFormer, pairs", peers.tgm, pairs=True)
     table.add("LightGBM's trees, pairs", peers.lightgbm, pairs=True)
-    for name, model in ((first, small), (last, wide)):
-        for title, draw in DRAWS.items():
-            table.add(f"{name}, {title}", score(model, 200_000, draw), pairs=True)
+    in_turns, _ = ask("beside_trees", models=[small, wide], draws=list(DRAWS.values()), seed=seed)
+    for name, model, ratios in zip((first, last), (small, wide), in_turns, strict=True):
+        for (title, draw), ratio in zip(DRAWS.items(), ratios, strict=True):
+            table.add(row := f"{name}, {title}", score(model, 200_000, draw), pairs=True)
+            table.rows[row]["x LightGBM, in turns"] = f"{ratio:.2g}"
         timing = probe("first_call", model=model, seed=seed, draw="ranking", count=200_000)
         table.add(f"{name}, ranking, the first call", timing, pairs=True)
     table.add(f"{first}, random pairs, paper preset", score(paper, 5000), pairs=True)

@@ -256,19 +256,39 @@ def tgm(model: str, seed: int) -> Result:
 
 
 def lightgbm(model: str, seed: int) -> Result:
-    """Its trees alone, on features that are already built, which flatters it."""
+    load = Workload(model, seed)
+    return load.time(*_trees(load, seed), 200_000)
+
+
+def beside_trees(models: list[str], draws: list[str], seed: int) -> list[list[float]]:
+    """For each model and draw, its rate over LightGBM's on the first model's log.
+
+    A shared machine's speed drifts by the second, so the two take turns, and this is the median of the turns' ratios.
+    """
+    loads = [Workload(model, seed) for model in models]
+    predict, draw_features = _trees(loads[0], seed)
+    (features,) = draw_features(200_000)
+
+    def ratio(load: Workload, draw: str) -> float:
+        query = getattr(load, draw)(len(features))
+        return len(query[0]) / seconds(load.scorer.score, *query) * seconds(predict, features) / len(features)
+
+    return [[float(np.median([ratio(load, draw) for _ in range(15)])) for draw in draws] for load in loads]
+
+
+def _trees(load: Workload, seed: int) -> tuple[Callable[..., object], Callable[[int], tuple[np.ndarray]]]:
+    """LightGBM's trees alone, and a draw of features that are already built, which flatters it."""
     from dtformer.data.dataset import Dataset
     from dtformer.data.negatives import Negatives
     from lightgbm_baseline import Baseline
 
-    load = Workload(model, seed)
     data = Dataset.restore(load.scorer.state, load.scorer.folder.manifest.split)
     peer, negatives = Baseline(data, seed), Negatives(data, data.test, 999)
 
     def draw(count: int) -> tuple[np.ndarray]:
         return (peer.features(negatives.draw(load.rng.choice(data.test, count // 1000), load.rng)),)
 
-    return load.time(peer.booster.predict, draw, 200_000)
+    return peer.booster.predict, draw
 
 
 if __name__ == "__main__":

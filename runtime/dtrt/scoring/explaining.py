@@ -90,7 +90,7 @@ class Explanation:
                 f"  {_shown(one.id)}: {one.edges_with_src:,} with {src}, {one.edges_with_dst:,} with {dst}"
                 for one in self.shared_neighbours
             ),
-            *(["\nWhat came next, for other edges with the last partners:"] if self.steps else []),
+            *(["\nWhat came next after the last partners, in anyone's edges:"] if self.steps else []),
             *(
                 f"  {_shown(one.partner)} then {_shown(one.end)}: {one.forward:,}, and {one.back:,} the other way"
                 for one in self.steps
