@@ -21,11 +21,10 @@ from tests.support import hollow_cuda, models
 from tests.support.fake_gpu import FakeGpu
 
 CASES = [
-    *(
-        {"preset": preset, "intersect": mode}
-        for preset in ("default", "paper")
-        for mode in ("sum", "mlp", "gru")
-    ),
+    *({"preset": "default", "intersect": mode} for mode in ("sum", "mlp", "gru")),
+    {"preset": "paper", "intersect": "sum"},
+    # The mode changes only the front, and each encoder takes seconds to trace.
+    *({"preset": "paper", "intersect": mode, "patch_sizes": [4], "layers": 1} for mode in ("mlp", "gru")),
     {"patch_sizes": [1, 5], "window": 11, "undirected": True, "history": "event", "edge_features": "amount"},
     {
         "patch_sizes": [16],

@@ -121,5 +121,5 @@ def _factors(runner: SplitRunner, features: FeatureBuilder, nodes: Ints, side: i
     kept, parts = kept_for(runner, features), []
     for first in range(0, len(halves) or 1, _NODES_AT_ONCE):
         table, rows = kept.find(runner, features, cutoff, halves[first : first + _NODES_AT_ONCE])
-        parts.append(np.hstack(table.rows[rows.T, runner.factors]))
+        parts.append(np.hstack([table.rows[own, runner.factors] for own in rows.T]))
     return np.concatenate(parts)
