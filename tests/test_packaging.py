@@ -56,7 +56,7 @@ def test_setting_up_replaces_an_unusable_environment_and_keeps_a_good_one(tmp_pa
 
 @pytest.mark.skipif(os.name == "nt", reason="links need privileges there")
 def test_another_python_sets_up_with_the_right_one_or_names_it(tmp_path, monkeypatch):
-    ast.parse(Path(script.__file__).read_text(), feature_version=(3, 8))
+    ast.parse(Path(script.__file__).read_text(), feature_version=(3, 7))
     monkeypatch.setattr(script, "PROGRAMS", tmp_path / ".venv" / "bin")
     monkeypatch.setattr(sys, "version", "3.99.0")
     monkeypatch.setenv("PATH", str(tmp_path))

@@ -19,6 +19,7 @@ TORCH = "torch==2.16.0"  # For development and CI. The package itself takes a ra
 
 
 def run(program: str, *arguments: str, folder: Path = ROOT) -> None:
+    """One of .venv's programs, or any other by its whole path."""
     print("$", program, *arguments, flush=True)
     status = subprocess.run([PROGRAMS / program, *arguments], cwd=folder).returncode
     if status:
@@ -40,8 +41,7 @@ def create_environment() -> None:
             sys.exit(f"This needs Python {PYTHON}. Run it with that, or put python{PYTHON} on the PATH.")
         if PROGRAMS.exists():
             print(f"Replacing .venv, whose Python is not {PYTHON} or does not run.", flush=True)
-        if status := subprocess.run([python, "-m", "venv", "--clear", PROGRAMS.parent]).returncode:
-            sys.exit(status)
+        run(str(Path(python).absolute()), "-m", "venv", "--clear", str(PROGRAMS.parent))
     elif not holds("import pip"):
         run("python", "-m", "ensurepip")
 

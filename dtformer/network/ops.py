@@ -52,11 +52,12 @@ class Linear(nn.Linear):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        if self.in_features < _WIDE and input.dim() > 2:
+        is_wide = self.in_features >= _WIDE
+        if not is_wide and input.dim() > 2:
             # On rows alone, ONNX Runtime adds the bias within the product, and not in a slow pass of its own.
             narrow = super().forward(input.reshape(-1, self.in_features))
             return narrow.view(*input.shape[:-1], self.out_features)
-        if self.in_features < _WIDE or not (self.training and input.is_cpu):
+        if not (is_wide and self.training and input.is_cpu):
             return super().forward(input)
         rows = input.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)
         result = F.conv2d(rows, self.weight[:, :, None, None], self.bias)

@@ -82,5 +82,5 @@ def test_steps_are_counted_from_the_sources_last_partners(model, log):
     ]
     scorer.observe(*zip(*walks, strict=True), time + np.arange(len(walks)))
     found = scorer.explain("eve", "cup")
-    assert list(map(asdict, found.steps)) == [{"partner": "tea", "end": found.dst, "forward": 2, "back": 1}]
+    assert list(map(asdict, found.steps)) == [{"partner": "tea", "end": "cup", "forward": 2, "back": 1}]
     assert "tea then cup: 2, and 1 the other way" in str(found)
